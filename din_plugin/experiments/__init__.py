@@ -1,0 +1,1 @@
+"""Training, comparison, tuning and reports."""

@@ -1,0 +1,1 @@
+"""From DeepCTR feature columns to Keras models."""

@@ -1,0 +1,1 @@
+"""Plain tensor functions: the mathematics behind the layers."""

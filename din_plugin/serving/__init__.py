@@ -1,0 +1,1 @@
+"""Ranking, export and matching."""
