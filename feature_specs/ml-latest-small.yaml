@@ -3,13 +3,17 @@
 version: 1
 events:
   path: ratings.csv
-  download: {url: "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip", member: ml-latest-small/ratings.csv}
+  download:
+    url: https://files.grouplens.org/datasets/movielens/ml-latest-small.zip
+    member: ml-latest-small/ratings.csv
   user: userId
   item: movieId
   time: timestamp
 items:
   path: movies.csv
-  download: {url: "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip", member: ml-latest-small/movies.csv}
+  download:
+    url: https://files.grouplens.org/datasets/movielens/ml-latest-small.zip
+    member: ml-latest-small/movies.csv
   key: movieId
   title: title
 label: rating>=4

@@ -40,32 +40,57 @@ def batch_sizes(rows: int, batch_size: int, shard: tuple[int, int]) -> list[int]
     return sizes
 
 
-def chunks(
-    take: Callable[[np.ndarray], Batch], order: np.ndarray, sizes: list[int]
-) -> Iterator[Batch]:
-    """Runs of equally large batches, each array shaped (batches, rows, ...)."""
-    cells = sum(array.shape[1] for array in take(order[:0])[0].values())
-    done = 0
+def plan_chunks(sizes: list[int], cells_per_row: int) -> list[tuple[int, int, int]]:
+    """Runs of equally large batches to cut in one go, as (first row, end row, batch size)."""
+    runs, done = [], 0
     for size, run in groupby(sizes):
         stop = done + size * len(list(run))
-        step = size * max(1, _CHUNK_CELLS // (size * cells))
-        for first in range(done, stop, step):
-            inputs, labels = take(order[first : min(first + step, stop)])
-            stacked = {name: a.reshape(-1, size, a.shape[1]) for name, a in inputs.items()}
-            yield stacked, labels.reshape(-1, size)
+        step = size * max(1, _CHUNK_CELLS // (size * cells_per_row))
+        runs += [(first, min(first + step, stop), size) for first in range(done, stop, step)]
         done = stop
+    return runs
 
 
-def as_dataset(make_chunks: Callable[[], Iterator[Batch]], example: Batch, batches: int) -> Any:
-    """Python runs once for each chunk, and TensorFlow slices the batches out of it."""
-    import tensorflow as tf
+class Epoch:
+    """The batches of the rows in `order`, cut a chunk of many batches at a time."""
 
-    signature = tf.nest.map_structure(
-        lambda array: tf.TensorSpec((None, None, *array.shape[1:]), array.dtype), example
-    )
-    options = tf.data.Options()
-    # `shard=` has already divided the rows.
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    dataset = tf.data.Dataset.from_generator(make_chunks, output_signature=signature)
-    dataset = dataset.prefetch(2).unbatch().apply(tf.data.experimental.assert_cardinality(batches))
-    return dataset.with_options(options)
+    def __init__(
+        self, take: Callable[[np.ndarray], Batch], order: np.ndarray, sizes: list[int]
+    ) -> None:
+        self._take, self._order, self._batches = take, order, len(sizes)
+        self._empty = take(order[:0])
+        self._runs = plan_chunks(sizes, sum(array.shape[1] for array in self._empty[0].values()))
+
+    def __iter__(self) -> Iterator[Batch]:
+        for number in range(len(self._runs)):
+            for *arrays, labels in zip(*self._chunk(number), strict=True):
+                yield dict(zip(self._empty[0], arrays, strict=True)), labels
+
+    def dataset(self) -> Any:
+        """Python runs once for each chunk, and TensorFlow slices the batches out of it."""
+        import tensorflow as tf
+
+        names, examples = list(self._empty[0]), [*self._empty[0].values(), self._empty[1]]
+
+        def load(number: Any) -> Any:
+            chunk = tf.numpy_function(
+                self._chunk, [number], [tf.as_dtype(e.dtype) for e in examples]
+            )
+            for tensor, example in zip(chunk, examples, strict=True):
+                tensor.set_shape((None, None, *example.shape[1:]))
+            return dict(zip(names, chunk, strict=False)), chunk[-1]
+
+        options = tf.data.Options()
+        # The rows are already divided among the shards.
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        # Not `from_generator`, which changes the allocator's settings for the whole process.
+        chunks = tf.data.Dataset.range(len(self._runs))
+        chunks = chunks.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
+        counted = chunks.unbatch().apply(tf.data.experimental.assert_cardinality(self._batches))
+        return counted.with_options(options)
+
+    def _chunk(self, number: int) -> list[np.ndarray]:
+        """The inputs and then the labels, each shaped (batches, rows, ...)."""
+        first, stop, size = self._runs[number]
+        inputs, labels = self._take(self._order[first:stop])
+        return [array.reshape(-1, size, *array.shape[1:]) for array in (*inputs.values(), labels)]

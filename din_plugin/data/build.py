@@ -40,7 +40,7 @@ def build(
     write_parts(spec, store, data.entities["user"].ids)
     transforms = _fit(data, earlier, extend)
     catalogues = {
-        kind: _catalogue(kind, entities, transforms, earlier and getattr(earlier, f"{kind}s"))
+        kind: _catalogue(kind, entities, transforms, getattr(earlier, f"{kind}s", None))
         for kind, entities in data.entities.items()
     }
     encoder = Encoder(spec, transforms, catalogues["item"], catalogues["user"], data.time_format)

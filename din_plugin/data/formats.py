@@ -11,7 +11,7 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from din_plugin.data.database import Database, identifier, literal
 from din_plugin.data.files import File
@@ -57,7 +57,10 @@ def open_file(db: Database, file: File, source: Source, expected: Sequence[str])
         rows = f"read_parquet({_location(file)})"
         header = [row[0] for row in db.connection.execute(f"DESCRIBE FROM {rows}").fetchall()]
         return Opened(header, [f"{identifier(name)}::VARCHAR" for name in header], rows)
-    return _json_lines(db, _as_json(db, file, source) if kind == "python" else file)
+    # Amazon's 2014 metadata is called .json, but holds Python literals.
+    if kind == "python" or _head(file, source, 2) == "{'":
+        file = _as_json(db, file, source)
+    return _json_lines(db, file)
 
 
 def _zipped(file: File) -> bool:
@@ -72,9 +75,18 @@ def _text_location(file: File) -> str:
     return f"{_location(file)}, compression = '{'gzip' if _zipped(file) else 'uncompressed'}'"
 
 
-def _lines(file: File, source: Source) -> Iterator[str]:
+def _text(file: File, source: Source) -> Any:
     encoding = source.encoding.replace("utf-8", "utf-8-sig")
-    with (gzip.open if _zipped(file) else open)(file.path, "rt", encoding=encoding) as stream:
+    return (gzip.open if _zipped(file) else open)(file.path, "rt", encoding=encoding)
+
+
+def _head(file: File, source: Source, characters: int) -> str:
+    with _text(file, source) as stream:
+        return str(stream.read(characters))
+
+
+def _lines(file: File, source: Source) -> Iterator[str]:
+    with _text(file, source) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
             if len(line) > MAX_LINE:
                 raise DinError(f"{file.label}, line {number} is over 2 MB long. Shorten it.")

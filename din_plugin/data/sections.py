@@ -22,7 +22,10 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _bare_key_takes_defaults(cls, value: Any) -> Any:
-        return {} if isinstance(value, str) and not value else value
+        if not isinstance(value, dict):
+            return {} if value == "" else value
+        groups = {name for name, field in cls.model_fields.items() if field.default == {}}
+        return {key: {} if key in groups and each == "" else each for key, each in value.items()}
 
 
 class Download(Section):
@@ -101,8 +104,8 @@ class Label(Section):
 class Negatives(Section):
     """How many items to draw against each positive, and how."""
 
-    train: int = Field(1, ge=1, le=1000)
-    evaluation: int = Field(10, ge=1, le=1000)
+    train: int = Field(default=1, ge=1, le=1000)
+    evaluation: int = Field(default=10, ge=1, le=1000)
     by: Literal["uniform", "popularity"] = "uniform"
     fresh: bool = True
 
@@ -111,8 +114,8 @@ class Splitting(Section):
     """`validation` and `test` are shares, or with `by: time` the dates at which they begin."""
 
     by: Literal["last_event", "time", "user"] | None = None
-    validation: Share | datetime = Field(0.1, union_mode="left_to_right")
-    test: Share | datetime = Field(0.1, union_mode="left_to_right")
+    validation: Share | datetime = Field(default=0.1, union_mode="left_to_right")
+    test: Share | datetime = Field(default=0.1, union_mode="left_to_right")
 
     @model_validator(mode="after")
     def _check(self) -> Splitting:
@@ -140,17 +143,17 @@ class Feature(Section):
     column: Text | None = None
     kind: Literal["category", "multi", "number", "bucket", "hour", "weekday"] = "category"
     known_before: bool = False
-    min_count: int = Field(1, ge=1)
-    hash_buckets: int | None = Field(None, ge=1, le=2**30)
+    min_count: int = Field(default=1, ge=1)
+    hash_buckets: int | None = Field(default=None, ge=1, le=2**30)
     separator: Text = "|"
     pick: Literal["first", "last"] | None = None
-    max_values: int = Field(5, ge=1, le=1000)
+    max_values: int = Field(default=5, ge=1, le=1000)
     flags: list[Text] | None = None
     log: bool = False
     boundaries: list[FiniteFloat] | None = None
-    step: FiniteFloat | None = Field(None, gt=0)
-    quantiles: int = Field(10, ge=2, le=10_000)
-    utc_offset: float = Field(0, ge=-14, le=14)
+    step: FiniteFloat | None = Field(default=None, gt=0)
+    quantiles: int = Field(default=10, ge=2, le=10_000)
+    utc_offset: float = Field(default=0, ge=-14, le=14)
 
     @model_validator(mode="after")
     def _check(self) -> Feature:
@@ -169,13 +172,13 @@ class Feature(Section):
 class Behaviour(Section):
     """One history: which events it holds, and what describes each of them."""
 
-    maxlen: int = Field(50, ge=1, le=10_000)
+    maxlen: int = Field(default=50, ge=1, le=10_000)
     features: list[Name] | None = None
-    extra: dict[Name, Feature] = {}
+    extra: dict[Name, Feature] = Field(default={})
     types: list[Text] | None = None
     keep: Literal["all", "positive", "negative"] = "all"
     column: Text | None = None
-    lists: dict[Name, Text] = {}
+    lists: dict[Name, Text] = Field(default={})
     separator: Text = "|"
     padding: Text | None = None
     newest_first: bool = False

@@ -38,7 +38,7 @@ _START = 1_704_067_200
 
 
 class Shop(NamedTuple):
-    """Three tables for `prepare`, and the truth: `interests` has a row for each (user, category)."""
+    """Three tables for `prepare`, and the planted `interests` as (user, category) rows."""
 
     events: pd.DataFrame
     items: pd.DataFrame

@@ -53,13 +53,13 @@ class FeatureSpec(Section):
     negatives: Negatives | None = None
     split: Splitting = Splitting()
     ties: Literal["simultaneous", "file_order"] = "simultaneous"
-    min_history: int = Field(0, ge=0)
-    width: int = Field(16, ge=1, le=4096)
-    seed: int = Field(0, ge=0, lt=2**32)
-    user: dict[Name, Feature] = {}
-    behaviour: dict[Name, Behaviour] = {}
+    min_history: int = Field(default=0, ge=0)
+    width: int = Field(default=16, ge=1, le=4096)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    user: dict[Name, Feature] = Field(default={})
+    behaviour: dict[Name, Behaviour] = Field(default={})
     candidate: dict[Name, Feature] = Field(min_length=1)
-    context: dict[Name, Feature] = {}
+    context: dict[Name, Feature] = Field(default={})
 
     _folder: Path | None = PrivateAttr(None)
 
@@ -78,7 +78,7 @@ class FeatureSpec(Section):
 
     def updated(self, changes: dict[str, Any]) -> FeatureSpec:
         """A copy with nested `changes` merged in. `None` removes a key."""
-        spec = self.from_dict(_merged(self.to_dict(), changes))
+        spec = self.from_dict(merged(self.to_dict(), changes))
         spec._folder = self._folder
         return spec
 
@@ -163,7 +163,9 @@ class FeatureSpec(Section):
             raise ValueError(f"{key} has `keep`, which needs a `label`")
 
     def _repr_html_(self) -> str:
-        rows = [(group, name, f.column or name, f.kind) for group, name, f in self.features()]
+        rows: list[tuple[str, ...]] = [
+            (group, name, f.column or name, f.kind) for group, name, f in self.features()
+        ]
         for name, behaviour in self.behaviour.items():
             fields = ", ".join([*(behaviour.features or self.candidate), *behaviour.extra])
             rows.append(("behaviour", name, fields, f"last {behaviour.maxlen} events"))
@@ -183,12 +185,13 @@ def validated(section: type[_Section], content: Any, origin: str) -> _Section:
         raise DinError(f"{origin}: {_explain(error)}") from None
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def merged(base: Any, changes: Any) -> Any:
+    """`base` with nested `changes`, in which None removes a key."""
     if not isinstance(changes, dict):
         return changes
     base = base if isinstance(base, dict) else {}
-    merged = base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-    return {key: value for key, value in merged.items() if value is not None}
+    both = base | {key: merged(base.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in both.items() if value is not None}
 
 
 def _explain(error: ValidationError) -> str:

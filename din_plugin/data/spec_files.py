@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from din_plugin.data.messages import suggestion
-from din_plugin.data.spec import FeatureSpec
+from din_plugin.data.spec import FeatureSpec, merged
 from din_plugin.errors import DinError
 
 MAX_SPEC_BYTES = 1 << 20
@@ -16,6 +16,14 @@ MAX_SPEC_BYTES = 1 << 20
 
 class _TextLoader(yaml.BaseLoader):
     """Leaves every scalar as text, so that a column called `no` or a type `007` stays itself."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # Nested aliases can make a short file expand without bound.
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(
+                problem="aliases (*name) are not read", problem_mark=self.get_mark()
+            )
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -78,4 +86,10 @@ def parse_spec(text: str | bytes, path: Path) -> FeatureSpec:
         raise DinError(f"{where}: {problem}. Mend the YAML, and save it as UTF-8.") from None
     if not isinstance(content, dict):
         raise DinError(f"{path} is not a feature spec. `din init` writes one for a log.")
+    if "extends" in content:
+        base, shipped = content.pop("extends"), shipped_specs()
+        if not isinstance(base, str) or base not in shipped:
+            hint = suggestion(base if isinstance(base, str) else "", shipped)
+            raise DinError(f"{path}: `extends` must name a shipped spec. {hint}")
+        content = merged(load_spec(shipped[base]).to_dict() | {"name": path.stem}, content)
     return FeatureSpec.from_dict({"name": path.stem, **content}, str(path))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from din_plugin.data import negatives
-from din_plugin.data.batching import Batch, as_dataset, batch_sizes, chunks
+from din_plugin.data.batching import Batch, Epoch, batch_sizes
 from din_plugin.data.encoder import Encoder
 from din_plugin.data.store import Store, blocks, count_codes
 from din_plugin.data.timeline import PARTS, TRAIN
@@ -100,8 +100,8 @@ class Split:
         if name not in behaviours:
             raise DinError(f"There is no behaviour {name!r}. The spec has {list(behaviours)}.")
         events = self._events[self._checked(rows) // self.group_size]
-        window = (self._store[f"{key}.{name}"][events] for key in ("start", "length"))
-        return cut_windows(self._store[f"events.{name}"], *window, behaviours[name].maxlen)
+        starts, lengths = (self._store[f"{key}.{name}"][events] for key in ("start", "length"))
+        return cut_windows(self._store[f"events.{name}"], starts, lengths, behaviours[name].maxlen)
 
     def take(self, rows: Any, epoch: int = 0) -> Batch:
         """The inputs and labels of the given row numbers."""
@@ -123,12 +123,7 @@ class Split:
 
         `shard=(index, count)` takes every `count`-th row, in batches of `batch_size`.
         """
-        sizes = batch_sizes(len(self), batch_size, shard)
-        return (
-            ({name: array[i] for name, array in inputs.items()}, labels[i])
-            for inputs, labels in self._chunks(sizes, shuffle, seed, epoch, shard)
-            for i in range(len(labels))
-        )
+        return iter(self._epoch(batch_size, shuffle, seed, epoch, shard))
 
     def dataset(
         self,
@@ -139,9 +134,7 @@ class Split:
         shard: tuple[int, int] = (0, 1),
     ) -> Any:
         """`batches` as a `tf.data.Dataset`. Make one for each epoch: a second pass repeats it."""
-        sizes = batch_sizes(len(self), batch_size, shard)
-        make_chunks = partial(self._chunks, sizes, shuffle, seed, epoch, shard)
-        return as_dataset(make_chunks, self.take([], epoch), len(sizes))
+        return self._epoch(batch_size, shuffle, seed, epoch, shard).dataset()
 
     def with_candidates(self, rows: Any, candidates: Any) -> Split:
         """Each of `rows` paired with its own row of item codes in `candidates`, shaped (n, k).
@@ -210,14 +203,15 @@ class Split:
             np.subtract.at(changes, starts[block] + lengths[block], uses[block])
         return np.cumsum(changes, out=changes)
 
-    def _chunks(
-        self, sizes: list[int], shuffle: bool, seed: int, epoch: int, shard: tuple[int, int]
-    ) -> Iterator[Batch]:
+    def _epoch(
+        self, batch_size: int, shuffle: bool, seed: int, epoch: int, shard: tuple[int, int]
+    ) -> Epoch:
+        sizes = batch_sizes(len(self), batch_size, shard)
         order = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
         if shuffle:
             np.random.default_rng([seed, epoch]).shuffle(order)
         take = partial(self._take, self.candidates(epoch))
-        return chunks(take, order[shard[0] :: shard[1]], sizes)
+        return Epoch(take, order[shard[0] :: shard[1]], sizes)
 
     def _take(self, candidates: np.ndarray, rows: np.ndarray) -> Batch:
         store, encoder = self._store, self._encoder
@@ -262,8 +256,8 @@ class Split:
         codes, size = np.asarray(codes), len(self._encoder.items)
         if codes.ndim != 2 or len(codes) != rows or not codes.shape[1] or not _within(codes, size):
             raise DinError(
-                f"Expected item codes below {size} in shape ({rows}, k); got {codes.dtype} in shape "
-                f"{codes.shape}. `encoder.items.codes(ids)` turns raw ids into codes."
+                f"Expected item codes below {size} in shape ({rows}, k); got {codes.dtype} in "
+                f"shape {codes.shape}. `encoder.items.codes(ids)` turns raw ids into codes."
             )
         return codes.astype(np.int32)
 

@@ -56,7 +56,7 @@ def write_windows(spec: FeatureSpec, store: Store) -> None:
 
 
 def write_parts(spec: FeatureSpec, store: Store, user_ids: pa.Array) -> None:
-    """Writes `part`. Within a user it never falls, so no training history holds a held-out event."""
+    """Writes `part`. It never falls within a user, so training sees no held-out event."""
     ready_test = bool(spec.samples and spec.samples.test)
     if spec.samples and spec.samples.validation:
         store.append("part", store["file_part"])

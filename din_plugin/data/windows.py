@@ -20,7 +20,7 @@ def cut_windows(
     span = maxlen * width
     # Indexing a sliding view copies whole rows, several times faster than indexing each cell.
     windows = sliding_window_view(events.reshape(-1), span)[::width][starts]
-    masks = sliding_window_view(np.repeat(np.int32([-1, 0]), span), span)[::width]
+    masks = sliding_window_view(np.repeat(np.array([-1, 0], np.int32), span), span)[::width]
     bits = windows.view(np.int32)
     # In pieces, so that the masks stay in the processor's cache.
     step = max(1, (1 << 16) // span)
