@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from din_plugin.data.database import Database
 from din_plugin.data.encoder import Catalogue, Encoder
+from din_plugin.data.entities import Entities
 from din_plugin.data.files import File
-from din_plugin.data.ingest import Entities, Ingest
+from din_plugin.data.ingest import Ingest
 from din_plugin.data.layout import Input
 from din_plugin.data.log import require_clock
 from din_plugin.data.selection import write_samples
@@ -34,11 +36,12 @@ def build(
     for transform in data.transforms.values():
         if transform.source == "time":
             require_clock(data.log, data.time_format, f"the feature {transform.name!r}")
-    if not isinstance(spec.split.test, float):
+    if spec.split.dates:
         require_clock(data.log, data.time_format, "a split at dates")
     write_windows(spec, store)
     write_parts(spec, store, data.entities["user"].ids)
     transforms = _fit(data, earlier, extend)
+    _note_gaps(data)
     catalogues = {
         kind: _catalogue(kind, entities, transforms, getattr(earlier, f"{kind}s", None))
         for kind, entities in data.entities.items()
@@ -94,6 +97,24 @@ def _fit(data: Ingest, earlier: Encoder | None, extend: bool) -> dict[str, Trans
             transform = transform.fitted(pa.concat_arrays(values), np.concatenate(weights))
         fitted[name] = transform
     return fitted
+
+
+def _note_gaps(data: Ingest) -> None:
+    """Counts the events for which a feature has no value, or more than it keeps."""
+    for name, transform in data.transforms.items():
+        if transform.source in data.entities:
+            raw = data.entities[transform.source].raw[name]
+            counts = count_codes(data.store[transform.source], FIRST_ID + len(raw))[FIRST_ID:]
+        elif name in data.distinct:
+            raw = data.distinct[name]
+            counts = count_codes(data.store[f"raw.{name}"], len(raw))
+        else:
+            continue
+        multi = transform.feature.kind == "multi"
+        sizes = pc.list_value_length(raw).fill_null(0) if multi else raw.is_valid().cast("int8")
+        data.notes[f"events with no {name}"] = int(counts[sizes.to_numpy() == 0].sum())
+        cut = int(counts[sizes.to_numpy() > transform.width].sum())
+        data.notes[f"events whose {name} is cut to {transform.width} values"] = cut
 
 
 def _outline(transforms: dict[str, Transform]) -> list[Any]:

@@ -7,15 +7,17 @@ import hashlib
 import os
 import uuid
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import pandas as pd
 import pooch
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from din_plugin.atomic import atomic_file
-from din_plugin.data.database import Database, identifier, literal
+from din_plugin.data.database import Database
 from din_plugin.data.sections import Download, Source
 from din_plugin.errors import DinError
 
@@ -79,25 +81,29 @@ def locate(source: Source, key: str, folder: Path, download: bool) -> list[File]
 
 def given(db: Database, table: Tabular, name: str) -> list[File]:
     """A DataFrame, path or glob from the caller as files, so that one reader serves them all."""
-    if not isinstance(table, pd.DataFrame):
+    if isinstance(table, str | Path):
         return find(str(table), Path())
+    if not isinstance(table, pd.DataFrame):
+        raise DinError(f"`{name}` is a {type(table).__name__}. Pass a pandas DataFrame or a path.")
     label, path = f"The {name} DataFrame", db.folder / f"{uuid.uuid4().hex}.parquet"
     frame = table.reset_index() if set(table.index.names) - {None, *table.columns} else table
     names = [str(column) for column in frame.columns]
     if not names or len({name.lower() for name in names}) < len(names):
         raise DinError(f"{label} needs columns with distinct names; it has {names}.")
-    columns = ", ".join(f"c{i} AS {identifier(name or ' ')}" for i, name in enumerate(names))
-    try:
-        # Types are decided from every row, so that a late odd value cannot be coerced.
-        db.run(f"SET pandas_analyze_sample = {max(len(frame), 1)}")
-        db.connection.register(
-            "frame", frame.set_axis([f"c{i}" for i in range(len(names))], axis=1)
-        )
-        db.run(f"COPY (SELECT {columns} FROM frame) TO {literal(path)} (FORMAT parquet)")
-    except duckdb.Error as error:
-        problem = str(error).splitlines()[0]
-        raise DinError(f"{label} cannot be read: {problem}. Give each column one type.") from None
+    arrays = [_as_arrow(frame.iloc[:, i]) for i in range(len(names))]
+    with path.open("wb") as stream:
+        pq.write_table(pa.table(arrays, names), stream)
     return [File(path, label, from_frame=True)]
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    """A column in its own type, or as text if its values are mixed or of an unusual type."""
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        array = pa.array(column, from_pandas=True)
+        kind = getattr(array.type, "value_type", array.type)
+        if not isinstance(kind, pa.BaseExtensionType | pa.StructType):
+            return array
+    return pa.array([str(value) for value in column], pa.string(), column.isna().to_numpy())
 
 
 def _download_path(download: Download, whole: bool = False) -> Path:

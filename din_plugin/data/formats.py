@@ -34,6 +34,8 @@ class Opened(NamedTuple):
     cells: list[str]
     rows: str
     separator: str | None = None
+    title_lines: int = 0
+    unpadded_rows: str | None = None
 
 
 def plain(name: str) -> str:
@@ -110,7 +112,9 @@ def _delimited(file: File, source: Source, expected: Sequence[str]) -> Opened:
     guesses = []
     for separator in [source.separator] if source.separator else _SEPARATORS:
         rows = [_split(line, separator) for line in lines]
-        widths = [len(row) for row in rows if any(row)] or [1]
+        widths = [max(i for i, cell in enumerate(row, 1) if cell) for row in rows if any(row)] or [
+            1
+        ]
         usual = sorted(widths)[len(widths) // 2]
         for number, row in enumerate(rows):
             found = len(wanted & set(map(plain, row)))
@@ -128,16 +132,14 @@ def _delimited(file: File, source: Source, expected: Sequence[str]) -> Opened:
     quote = source.quote if source.quote is not None else "" if separator[1:] else '"'
     cells = [f"c{i}" for i in range(len(header))]
     types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
-    return Opened(
-        header,
-        cells,
+    reader = (
         f"read_csv({_text_location(file)}, auto_detect = false, header = false, skip = {skip}, "
         f"columns = {{{types}}}, delim = {literal(separator)}, quote = {literal(quote)}, "
         f"escape = {literal(quote)}, encoding = {literal(source.encoding)}, "
-        # DuckDB pads short rows around quoted line breaks only on one thread.
-        f"null_padding = true, parallel = false, max_line_size = {MAX_LINE})",
-        separator,
+        f"max_line_size = {MAX_LINE}"
     )
+    titles = sum(bool(line.strip()) for line in lines[: max(skip - 1, 0)])
+    return Opened(header, cells, f"{reader}, null_padding = true)", separator, titles, f"{reader})")
 
 
 def _json_lines(db: Database, file: File) -> Opened:

@@ -43,7 +43,8 @@ def infer_spec(
     >>> spec.log.item, list(spec.behaviour["history"].extra)
     ('sku', ['rating'])
     """
-    roles = {"user": user, "item": item, "time": time}
+    stated = {"user": user, "item": item, "time": time}
+    roles = {role: None if column is None else str(column) for role, column in stated.items()}
     text = draft_spec(events, {"items": items, "users": users}, roles, label, time_format)
     return parse_spec(text, Path("data"))
 
@@ -129,8 +130,7 @@ class _Draft:
         if label:
             written = f"{label.column}{label.test or ''}{label.value or ''}"
             self.head += ["", f"label: {_flow(written)}"]
-            split = "time" if self.clock else "user"
-            self.head.append(f"split: {{by: {split}, validation: 0.1, test: 0.1}}")
+            self.head.append("split: {by: time, validation: 0.1, test: 0.1}  # or by: user")
             if label.test:
                 options: dict[str, object] = {} if label.test == "=" else {"kind": "bucket"}
                 extra.append(self._feature(label.column, options))

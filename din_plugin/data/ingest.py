@@ -3,32 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from din_plugin.data import values
 from din_plugin.data.database import Database
+from din_plugin.data.entities import Entities, Mentions, in_table, read_entities
 from din_plugin.data.files import File
 from din_plugin.data.layout import list_inputs, plan
 from din_plugin.data.log import explode, history_list, membership, raw_value, tie_breakers
-from din_plugin.data.sections import Lookup
 from din_plugin.data.spec import FeatureSpec
 from din_plugin.data.store import Store
 from din_plugin.data.table import Table
 from din_plugin.data.times import UNITS, seconds
-from din_plugin.data.transforms import FIRST_ID, Transform
 from din_plugin.errors import DinError
-
-
-@dataclass
-class Entities:
-    """Every item or every user, sorted by id, with the raw value of each of their features."""
-
-    ids: pa.Array
-    raw: dict[str, pa.Array] = field(default_factory=dict)
-    titles: pa.Array | None = None
 
 
 class Ingest:
@@ -52,10 +41,10 @@ class Ingest:
         self.distinct: dict[str, pa.Array] = {}
         roles = [name for name in (spec.log.user, spec.log.item, spec.log.time) if name]
         self.log = Table(db, "log", files["events"], spec.log, roles)
-        self.sections = {k: s for k, s in (("item", spec.items), ("user", spec.users)) if s}
+        sections = {k: s for k, s in (("item", spec.items), ("user", spec.users)) if s}
         self.lookups = {
             kind: Table(db, f"{kind}_file", files[f"{kind}s"], section, [section.key])
-            for kind, section in self.sections.items()
+            for kind, section in sections.items()
         }
         self.transforms = plan(spec, self.log, self.lookups)
         self.inputs = list_inputs(spec, self.transforms)
@@ -69,20 +58,19 @@ class Ingest:
         self._write_events()
         for name in self.histories:
             self._write_lists(name)
+        db.run("DROP TABLE log")
 
     def _list_columns(self, name: str) -> list[str]:
         lists = [each.list_column for each in self.inputs if each.behaviour == name]
         return [column for column in (self.spec.behaviour[name].column, *lists) if column]
 
-    def _in_lookup(self, transform: Transform) -> bool:
-        lookup = self.lookups.get(transform.source)
-        return lookup is not None and lookup.has(transform.columns[0])
-
     def _load_log(self, roles: list[str], usual: str) -> None:
         spec, log = self.spec, self.log
         own = tie_breakers(self.inputs)
         own += [
-            t for t in self.transforms.values() if t.source == "item" and not self._in_lookup(t)
+            t
+            for t in self.transforms.values()
+            if t.source == "item" and not in_table(t, self.lookups.get("item"))
         ]
         columns = [*roles, spec.log.type, spec.label and spec.label.column]
         columns += [column for transform in own for column in transform.columns]
@@ -92,6 +80,7 @@ class Ingest:
         self.sql["time"], self.time_format = "0::DOUBLE", "order"
         if spec.log.time:
             self.sql["time"], self.time_format = seconds(log, roles[2], spec.log.time_format, usual)
+        self.notes["lines above the header"] = sum(file.title_lines for file in log.opened)
         self.usable = "NOT blank"
         self.dropped["blank row"] = log.count("blank")
         for (role, value), column in zip(self.sql.items(), roles, strict=False):
@@ -120,71 +109,10 @@ class Ingest:
                 values.require_some(log, spec.log.type, chosen, f"in `behaviour.{name}.types`")
 
     def _entities(self, kind: str) -> Entities:
-        """Makes the SQL table `<kind>_codes`, which numbers the ids."""
-        db, section = self.db, self.sections.get(kind)
         transforms = [t for t in self.transforms.values() if t.source == kind]
-        queries = [f"SELECT DISTINCT {self.sql[kind]} AS id FROM log WHERE {self.usable}"]
-        if kind == "item":
-            for table in self.histories.values():
-                queries.append(f"SELECT v0 FROM {table.name}")
-        if section:
-            self._load_lookup(kind, section, [t for t in transforms if self._in_lookup(t)])
-            missing = db.row(
-                f"SELECT count(*) FROM ({queries[0]}) ANTI JOIN {kind}_rows USING (id)"
-            )
-            if missing[0] == self.totals[f"{kind}s"]:
-                raise DinError(
-                    f"No {kind} of {self.log.label} is in column {section.key!r} of "
-                    f"{self.lookups[kind].label}. Check `{kind}s.key`, and that both files spell "
-                    "ids alike (007 is not 7)."
-                )
-            self.notes[f"{kind}s missing from the {kind} table"] = missing[0]
-            queries.append(f"SELECT id FROM {kind}_rows")
-        db.run(
-            f"CREATE TABLE {kind}_codes AS SELECT id, "
-            f"(row_number() OVER (ORDER BY id) + {FIRST_ID - 1})::INT AS code "
-            f"FROM ({' UNION '.join(queries)})"
-        )
-
-        def column(value: str, rows: str) -> pa.Array:
-            joined = f"{kind}_codes LEFT JOIN {rows} USING (id)"
-            return db.column(f"SELECT {value} FROM {joined} ORDER BY code")
-
-        entities = Entities(db.column(f"SELECT id FROM {kind}_codes ORDER BY code"))
-        for transform in transforms:
-            value, rows = f"f_{transform.name}", f"{kind}_rows"
-            if not self._in_lookup(transform):
-                raw = raw_value(self.log, transform)
-                rows = (
-                    f"(SELECT {self.sql[kind]} AS id, min({{t: {self.sql['time']}, v: {raw}}}).v "
-                    f"AS {value} FROM log WHERE {self.usable} GROUP BY 1)"
-                )
-            entities.raw[transform.name] = column(value, rows)
-        if section and section.title:
-            entities.titles = column("title", f"{kind}_rows")
-        return entities
-
-    def _load_lookup(self, kind: str, section: Lookup, transforms: list[Transform]) -> None:
-        table = self.lookups[kind]
-        columns = [section.key, section.title, *(c for t in transforms for c in t.columns)]
-        table.load(column for column in columns if column)
-        key = values.ids(table, section.key)
-        if section.duplicates == "refuse":
-            later = f"QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY rowid) > 1"
-            table.refuse(
-                f"{key} NOT NULL {later}",
-                section.key,
-                f"is a duplicate of an earlier {kind}. Remove one, or set `duplicates: keep_one`.",
-            )
-        cells = [f"{key} AS id", *(f"{raw_value(table, t)} AS f_{t.name}" for t in transforms)]
-        cells += [f"{table.cells[section.title]} AS title"] if section.title else []
-        (kept,) = self.db.row(
-            f"CREATE TABLE {kind}_rows AS SELECT DISTINCT ON (id) {', '.join(cells)} "
-            f"FROM {table.name} WHERE {key} NOT NULL ORDER BY ALL"
-        )
-        self.notes[f"{kind} table rows left out (no id, or a repeated one)"] = (
-            table.starts[-1] - kept
-        )
+        lists = [f"SELECT v0 FROM {t.name}" for t in self.histories.values() if kind == "item"]
+        mentions = Mentions(self.log, self.sql[kind], self.sql["time"], self.usable, lists)
+        return read_entities(kind, mentions, self.lookups.get(kind), transforms, self.notes)
 
     def _coded(self, table: Table, name: str, value: str) -> tuple[str, str]:
         """Numbers a column's distinct values in order; gives the code's SQL and its join."""

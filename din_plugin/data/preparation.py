@@ -6,6 +6,8 @@ import hashlib
 import json
 import shutil
 import tempfile
+import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -25,6 +27,8 @@ from din_plugin.data.store import Store
 from din_plugin.data.summary import describe
 from din_plugin.data.timeline import TEST, VALIDATION
 from din_plugin.errors import DinError
+
+_WORK = ".work-"
 
 
 def prepare(
@@ -62,7 +66,8 @@ def prepare(
     root = cache_folder().absolute() / "samples"
     try:
         root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root, prefix=".") as work, connect(Path(work)) as db:
+        _sweep(root)
+        with tempfile.TemporaryDirectory(dir=root, prefix=_WORK) as work, connect(Path(work)) as db:
             files = _files(db, spec, tables, folder, download)
             entry = root / _key(spec, files, encoder, extend)
             with FileLock(f"{entry}.lock"):
@@ -80,6 +85,14 @@ def prepare(
             f"Could not use the cache in {root}: {error.strerror or error}. "
             "Set DIN_CACHE_DIR to a writable folder with free space."
         ) from error
+
+
+def _sweep(root: Path) -> None:
+    """Removes the scratch files of runs that were killed over a day ago."""
+    for work in root.glob(f"{_WORK}*"):
+        with suppress(OSError):
+            if time.time() - work.stat().st_mtime > 86_400:
+                shutil.rmtree(work)
 
 
 def _files(

@@ -39,7 +39,7 @@ def encode_rows(encoder: Encoder, rows: Tabular, log: Tabular | None) -> dict[st
         if log is None:
             for name in spec.behaviour:
                 columns += _list_columns(encoder, name).values()
-        table.load(column for column in columns if column)
+        table.load((column for column in columns if column), keep_records=True)
         time = _time(encoder, table) if timed else "'infinity'::DOUBLE"
         if timed and roles.time:
             table.refuse(f"NOT blank AND {time} IS NULL", roles.time, "is not a time. Fill it in.")

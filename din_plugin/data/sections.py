@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
@@ -122,9 +122,19 @@ class Splitting(Section):
         if isinstance(self.validation, float) and isinstance(self.test, float):
             if self.validation + self.test >= 1:
                 raise ValueError("`validation` and `test` leave nothing for training; lower them")
-        elif self.by != "time" or type(self.validation) is not type(self.test):
+            return self
+        # A bare number such as 10 was meant as a share, but reads as seconds since 1970.
+        if self.by != "time" or len(self.dates) < 2 or min(self.dates) < 86_400:
             raise ValueError("give two shares between 0 and 1, or two dates with `by: time`")
+        if self.dates[0] >= self.dates[1]:
+            raise ValueError("`validation` must begin before `test`")
         return self
+
+    @property
+    def dates(self) -> list[float]:
+        """The dates in seconds since 1970, read as UTC unless they have an offset."""
+        given = (cut for cut in (self.validation, self.test) if isinstance(cut, datetime))
+        return [date.replace(tzinfo=date.tzinfo or timezone.utc).timestamp() for date in given]
 
 
 _OPTIONS = {

@@ -21,8 +21,7 @@ def write_samples(spec: FeatureSpec, store: Store, items: int) -> Counter[str]:
     pools = np.stack([store[f"pool.{name}"] > 0 for name in PARTS])
     for block in user_blocks(store["user"]):
         users, label, part = (store[name][block] for name in ("user", "label", "part"))
-        keys = np.sort(pair_keys(users[label], store["item"][block][label]))
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        keys = _positive_keys(spec, store, block)
         store.append("positives", keys)
         reasons = {}
         if spec.sampling:
@@ -46,6 +45,18 @@ def write_samples(spec: FeatureSpec, store: Store, items: int) -> Counter[str]:
             f"{dict(+left_out)}. Use more data, or change `split` or `min_history`."
         )
     return left_out
+
+
+def _positive_keys(spec: FeatureSpec, store: Store, block: slice) -> np.ndarray:
+    """The distinct (user, item) positives, sorted. Ready-made histories count as positives."""
+    label = store["label"][block]
+    found = [pair_keys(store["user"][block][label], store["item"][block][label])]
+    for name in spec.behaviour if spec.samples else []:
+        owners = store[f"owner.{name}"]
+        span = slice(*owners.searchsorted([block.start, block.stop]))
+        found.append(pair_keys(store["user"][owners[span]], store[f"events.{name}"][span]))
+    keys = np.sort(np.concatenate(found))
+    return keys[np.diff(keys, prepend=-1) > 0]
 
 
 def _write_pools(spec: FeatureSpec, store: Store, items: int) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 
 from din_plugin.data import negatives
 from din_plugin.data.batching import Batch, Epoch, batch_sizes
+from din_plugin.data.counts import count_ids
 from din_plugin.data.encoder import Encoder
-from din_plugin.data.store import Store, blocks, count_codes
+from din_plugin.data.store import Store
 from din_plugin.data.timeline import PARTS, TRAIN
-from din_plugin.data.transforms import FIRST_ID, PADDING
+from din_plugin.data.transforms import FIRST_ID
 from din_plugin.data.windows import cut_windows
 from din_plugin.errors import DinError
 
@@ -173,35 +174,7 @@ class Split:
 
     def counts(self) -> dict[str, np.ndarray]:
         """Each id's occurrences in epoch 0, by embedding table. Padding counts as 0."""
-        store, encoder = self._store, self._encoder
-        uses = count_codes(self._events, len(store["user"])) * self.group_size
-        weights = {
-            "item": count_codes(self.candidates(), len(encoder.items)),
-            "user": count_codes(store["user"], len(encoder.users), uses),
-        }
-        coverage = {name: self._coverage(name, uses) for name in encoder.spec.behaviour}
-        counts: dict[str, np.ndarray] = {}
-        for each in self._inputs:
-            transform, kind = each.transform, each.transform.source.removesuffix("_id")
-            if transform.dense:
-                continue
-            if each.behaviour or kind not in weights:
-                ids, weight = store[f"input.{each.name}"], coverage.get(each.behaviour or "", uses)
-            else:
-                ids, weight = getattr(encoder, f"{kind}s").features[each.name], weights[kind]
-            found = count_codes(ids, transform.size, weight)
-            found[PADDING] = 0
-            counts[transform.name] = counts.get(transform.name, 0) + found
-        return counts
-
-    def _coverage(self, behaviour: str, uses: np.ndarray) -> np.ndarray:
-        """How many windows hold each stored event, from where they open and close."""
-        starts, lengths = self._store[f"start.{behaviour}"], self._store[f"length.{behaviour}"]
-        changes = np.zeros(len(self._store[f"events.{behaviour}"]), np.int64)
-        for block in blocks(len(starts)):
-            np.add.at(changes, starts[block], uses[block])
-            np.subtract.at(changes, starts[block] + lengths[block], uses[block])
-        return np.cumsum(changes, out=changes)
+        return count_ids(self._store, self._encoder, self._events, self.candidates())
 
     def _epoch(
         self, batch_size: int, shuffle: bool, seed: int, epoch: int, shard: tuple[int, int]
@@ -209,6 +182,8 @@ class Split:
         sizes = batch_sizes(len(self), batch_size, shard)
         order = np.arange(len(self), dtype=np.int32 if len(self) < 2**31 else np.int64)
         if shuffle:
+            if seed < 0:
+                raise DinError(f"`seed` is {seed}. Use 0 or more.")
             np.random.default_rng([seed, epoch]).shuffle(order)
         take = partial(self._take, self.candidates(epoch))
         return Epoch(take, order[shard[0] :: shard[1]], sizes)

@@ -40,8 +40,8 @@ class Table:
     def has(self, column: str) -> bool:
         return plain(column) in map(plain, self.header)
 
-    def load(self, columns: Iterable[str], limit: int | None = None) -> None:
-        """Adds the column `blank` too, true for a row with nothing in it."""
+    def load(self, columns: Iterable[str], keep_records: bool = False) -> None:
+        """Adds the column `blank`, for empty rows. `keep_records` limits that to text files."""
         self.cells = {column: f"v{i}" for i, column in enumerate(dict.fromkeys(columns))}
         types = "".join(f"{cell} VARCHAR, " for cell in self.cells.values())
         self.db.run(f"CREATE TABLE {self.name} ({types} blank BOOLEAN)")
@@ -49,10 +49,18 @@ class Table:
             cells = [_trimmed(_cell(file, opened, column)) for column in self.cells]
             # A text file's other cells cost nothing to check, since whole lines are parsed.
             every = map(_trimmed, opened.cells) if opened.separator else cells
-            query = f"SELECT {', '.join(cells)}, coalesce({', '.join(every)}) IS NULL"
-            rows = opened.rows + (f" LIMIT {limit}" if limit else "")
+            blank = f"coalesce({', '.join(every)}) IS NULL"
+            cells.append("false" if keep_records and not opened.separator else blank)
+            insert = f"INSERT INTO {self.name} SELECT {', '.join(cells)} FROM"
             with _reading(file):
-                (count,) = self.db.row(f"INSERT INTO {self.name} {query} FROM {rows}")
+                try:
+                    (count,) = self.db.row(f"{insert} {opened.rows}")
+                except duckdb.Error as error:
+                    # DuckDB cannot pad short rows in a file with quoted line breaks, except with
+                    # `parallel = false`, which silently loses every row after an unclosed quote.
+                    if "null_padding in conjunction" not in str(error):
+                        raise
+                    (count,) = self.db.row(f"{insert} {opened.unpadded_rows}")
             self.starts.append(self.starts[-1] + count)
 
     def count(self, condition: str) -> int:
@@ -105,6 +113,8 @@ def _reading(file: File) -> Iterator[None]:
         problem = " ".join(line[:200] for line in text.splitlines()[:3]).strip(" .")
         if isinstance(error, UnicodeError) or "unicode" in problem.lower():
             fix = "Save it as UTF-8, or set `encoding` in the spec."
+        elif "state machine" in problem:
+            fix = "Save it with one kind of line end, and check that every quote is closed."
         else:
             fix = "Mend the file, or set its `format`, `separator` or `quote` in the spec."
         raise DinError(f"{file.label} cannot be read: {problem}. {fix}") from None

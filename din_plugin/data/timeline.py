@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timezone
-
 import numpy as np
 import pyarrow as pa
 
@@ -92,10 +90,8 @@ def _shares(spec: FeatureSpec, ready_test: bool) -> list[float]:
 def _time_cuts(
     spec: FeatureSpec, times: np.ndarray, targets: np.ndarray, ready_test: bool
 ) -> list[float]:
-    dates = [cut for cut in (spec.split.validation, spec.split.test) if isinstance(cut, datetime)]
-    if dates:
-        cuts = [date.replace(tzinfo=date.tzinfo or timezone.utc).timestamp() for date in dates]
-        return cuts[:1] if ready_test else [min(cuts), cuts[1]]
+    if dates := spec.split.dates:
+        return dates[:1] if ready_test else dates
     times = times[targets]
     if not len(times):
         return []

@@ -52,13 +52,17 @@ def seconds(table: Table, column: str, stated: str | None, usual: str = "") -> t
 
 
 def _unit(table: Table, column: str, value: str) -> str:
-    high = table.db.row(f"SELECT max({value}) FROM {table.name}")[0] or 0
-    for unit, scale in UNITS.items():
-        if _EARLIEST <= high / scale < _LATEST:
-            if scale > 1:
-                problem = f"is far below the other times, which are {unit}. Use one unit"
-                early = f"{value} > 0 AND {value} < {_LATEST * scale / 1000}"
-                table.refuse(early, column, f"{problem}, or set `time_format`.")
+    # The median, so that one stray number cannot change how all the others are read.
+    middle = table.db.row(f"SELECT quantile_disc({value}, 0.5) FROM {table.name}")[0] or 0
+    spans = {u: (_EARLIEST * s, _LATEST * s) for u, s in UNITS.items() if u != "order"}
+    for unit, (low, high) in spans.items():
+        if low <= middle < high:
+            others = (span for other, span in spans.items() if other != unit)
+            table.refuse(
+                " OR ".join(f"{value} BETWEEN {low} AND {high}" for low, high in others),
+                column,
+                f"is not in {unit}, as most times are. Use one unit, or set `time_format`.",
+            )
             return unit
     return "order"
 
