@@ -64,6 +64,11 @@ def connect(folder: Path) -> Iterator[Database]:
             f"Ran out of room: {str(error).splitlines()[0]}. "
             f"Raise DIN_MEMORY_LIMIT (now {limit}), or free disk space in {folder.parent}."
         ) from None
+    except RuntimeError as error:
+        # DuckDB reports Ctrl-C as a failed query.
+        if "Query interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise
     finally:
         connection.close()
 

@@ -19,7 +19,7 @@ from din_plugin.data.sections import Source
 from din_plugin.errors import DinError
 
 MAX_LINE = 2_000_000
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 2000
 _HEAD_LINES = 50
 _SEPARATORS = (",", "\t", ";", "::", "|")
 _SUFFIXES = {"parquet": "parquet", "pq": "parquet"} | dict.fromkeys(

@@ -52,19 +52,22 @@ def seconds(table: Table, column: str, stated: str | None, usual: str = "") -> t
 
 
 def _unit(table: Table, column: str, value: str) -> str:
-    # The median, so that one stray number cannot change how all the others are read.
-    middle = table.db.row(f"SELECT quantile_disc({value}, 0.5) FROM {table.name}")[0] or 0
-    spans = {u: (_EARLIEST * s, _LATEST * s) for u, s in UNITS.items() if u != "order"}
-    for unit, (low, high) in spans.items():
-        if low <= middle < high:
-            others = (span for other, span in spans.items() if other != unit)
-            table.refuse(
-                " OR ".join(f"{value} BETWEEN {low} AND {high}" for low, high in others),
-                column,
-                f"is not in {unit}, as most times are. Use one unit, or set `time_format`.",
-            )
-            return unit
-    return "order"
+    """The unit that most values fit, so that a stray one cannot change how the others are read."""
+    fits = {
+        unit: f"({value} BETWEEN {_EARLIEST * scale} AND {_LATEST * scale})"
+        for unit, scale in UNITS.items()
+        if unit != "order"
+    }
+    tallies = ", ".join(f"count_if({test})" for test in fits.values())
+    total, *counts = table.db.row(f"SELECT count({value}), {tallies} FROM {table.name}")
+    if not total or 2 * sum(counts) <= total:
+        return "order"
+    unit = list(fits)[counts.index(max(counts))]
+    if max(counts) < sum(counts):
+        others = " OR ".join(test for other, test in fits.items() if other != unit)
+        problem = f"is not in {unit}, as most times are. Use one unit, or set `time_format`."
+        table.refuse(others, column, problem)
+    return unit
 
 
 def _parse(cell: str, form: str) -> str:

@@ -30,15 +30,7 @@ def ids(table: Table, column: str) -> str:
 
 def number(table: Table, column: str) -> str:
     """Reads a decimal point or a decimal comma. Empty cells and `n/a` are NULL."""
-    cell, decimal = table.cells[column], table.source.decimal
-    if decimal is None and table.count(f"contains({cell}, ',')"):
-        thousands = rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}},\d{{3}}')"
-        if table.count(f"contains({cell}, '.')") or not table.count(
-            f"contains({cell}, ',') AND NOT {thousands}"
-        ):
-            problem = 'is ambiguous. Set `decimal: ","` or `decimal: "."` for this file.'
-            table.refuse(f"contains({cell}, ',')", column, problem)
-        decimal = ","
+    cell, decimal = table.cells[column], _decimal_mark(table, column)
     text = cell
     if decimal:
         group = "." if decimal == "," else ","
@@ -56,6 +48,26 @@ def number(table: Table, column: str) -> str:
         "is not a usable number. Correct it, or leave the cell empty.",
     )
     return f"nullif({value}, 'nan'::DOUBLE)"
+
+
+def _decimal_mark(table: Table, column: str) -> str | None:
+    """The column's decimal mark, or None if its numbers can be read as they are."""
+    cell, stated, separator = table.cells[column], table.source.decimal, table.opened[0].separator
+    commas = table.count(f"contains({cell}, ',')")
+    # Typed values, as in a DataFrame, have a point whatever the spec says about its text files.
+    if stated and (commas or separator):
+        return stated
+    # Files with semicolons come from places where a point often groups thousands.
+    if not commas and separator != ";":
+        return None
+    mark = "," if commas else "."
+    marked = f"contains({cell}, '{mark}')"
+    thousands = rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}')"
+    mixed = commas and table.count(f"contains({cell}, '.')")
+    if mixed or not table.count(f"{marked} AND NOT {thousands}"):
+        problem = 'is ambiguous. Set `decimal: ","` or `decimal: "."` for this file.'
+        table.refuse(marked, column, problem)
+    return mark
 
 
 def parts(table: Table, column: str, separator: str) -> str:

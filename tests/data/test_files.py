@@ -84,6 +84,14 @@ def test_stated_layouts_and_globs(tmp_path, clean):
     assert prepare(spec, tmp_path).fingerprint == clean.fingerprint
 
 
+def test_a_stated_decimal_mark_applies_to_text_only(tmp_path):
+    grouped = LOG.assign(rating=[f"{r:.3f},0" for r in LOG.rating]).to_csv(sep=";")
+    from_text = read(tmp_path, grouped, decimal=",", spec=SPEC.updated({"label": "rating>=3500"}))
+    from_frame = prepare(SPEC.updated({"events": {"decimal": ","}}), events=LOG)
+    means = [each.encoder.transforms["rating"].mean for each in (from_text, from_frame)]
+    assert means[0] == pytest.approx(1000 * means[1])
+
+
 def test_ids_stay_text(tmp_path):
     ids = ["007", "7", "9007199254740992001", "9007199254740992002", "NA"]
     text = "user,item,time\n" + "".join(f"{n},{item},1\n" for n, item in enumerate(ids))
@@ -113,6 +121,7 @@ BROKEN = {
     "data row 61, column 'rating': 'good'": CSV + "a,x,1700006400,good\n",
     "data row 61.*an empty cell gives no label": CSV + "a,x,1700006400,\n",
     "'1,234' is ambiguous.*decimal": HEAD + 'a,x,1,"1,234"\n',
+    "'1.234' is ambiguous": HEAD.replace(",", ";") + "a;x;1;1.234\n",
     "rounded as a number": CSV + "a,9.0072E+18,1700006400,4\n",
     "no row is a positive": HEAD + "a,x,1,1\n",
     "cannot be read.*Line: 62": CSV + "a,x,1700006400,4,5\n",
