@@ -11,9 +11,29 @@ __version__ = "0.1.0"
 prepare_imports()
 
 # Names load on first use, so that importing the package does not load TensorFlow.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "BaseModel": "models.builders",
+    "DIN": "models.builders",
+    "DINPlus": "models.builders",
+    "FeatureSpec": "data",
+    "GAUC": "callbacks",
+    "HistoryDenseFeat": "models.columns",
+    "HistoryFeat": "models.columns",
+    "LazyAdam": "optimizers",
+    "Ranker": "serving.ranker",
+    "adapt_columns": "models.adapt",
+    "attention_weights": "models.weights",
+    "from_deepctr": "models.convert",
+    "gauc": "metrics",
+    "infer_spec": "data",
+    "load_model": "models.loading",
+    "load_spec": "data",
+    "prepare": "data",
+    "regularize": "models.regularize",
+    "rela_impr": "metrics",
+}
 
-__all__ = ["DinError"]
+__all__ = ["DinError", "layers", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

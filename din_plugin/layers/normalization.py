@@ -1,0 +1,105 @@
+"""Layers that standardise by batch statistics in training, and by moving ones otherwise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from din_plugin._deepctr import register
+from din_plugin.errors import DinError
+from din_plugin.layers.base import Layer
+from din_plugin.ops.dice import dice, moments
+
+import tensorflow as tf
+
+
+class _Standardizing(Layer):
+    def __init__(self, epsilon: float, momentum: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not epsilon > 0:
+            raise DinError(f"`epsilon` must be above 0. Received: {epsilon}.")
+        if not 0 <= momentum < 1:
+            raise DinError(f"`momentum` must be at least 0 and below 1. Received: {momentum}.")
+        self.epsilon = epsilon
+        self.momentum = momentum
+        self.supports_masking = True
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self.moving_mean = self.add_state("moving_mean", input_shape[-1:], "zeros")
+        self.moving_variance = self.add_state("moving_variance", input_shape[-1:], "ones")
+        self.updates_seen = self.add_state("updates_seen", (), "zeros")
+
+    def call(
+        self, inputs: tf.Tensor, mask: tf.Tensor | None = None, training: bool | None = None
+    ) -> tf.Tensor:
+        values = tf.cast(inputs, self.dtype)
+        if training and self.trainable:
+            flat = values if values.shape.rank == 2 else tf.reshape(values, [-1, values.shape[-1]])
+            real = None if mask is None else tf.reshape(tf.cast(mask, tf.bool), [-1])
+            if real is not None and values.shape.rank != 2:
+                # Padding may hold anything, and NaN times zero is NaN.
+                flat = tf.where(real[:, None], flat, tf.zeros_like(flat))
+            mean, variance, count = moments(flat, real)
+            self._track(mean, variance, count)
+        else:
+            mean, variance = self.moving_mean, self.moving_variance
+        standardized = (values - mean) * tf.math.rsqrt(variance + self.epsilon)
+        return tf.cast(self._finish(values, standardized), inputs.dtype)
+
+    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _track(self, mean: tf.Tensor, variance: tf.Tensor, count: tf.Tensor) -> None:
+        # Dividing by 1 − momentumᵗ removes the initial values, as Adam does for its moments.
+        step = tf.cast(count > 0, mean.dtype)
+        seen = self.updates_seen + step
+        rate = step * (1 - self.momentum) / (1 - self.momentum ** tf.maximum(seen, 1.0))
+        rate = tf.where(seen > 1, rate, step)
+        self.moving_mean.assign(self.moving_mean * (1 - rate) + mean * rate)
+        self.moving_variance.assign(self.moving_variance * (1 - rate) + variance * rate)
+        self.updates_seen.assign(seen)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "epsilon": self.epsilon, "momentum": self.momentum}
+
+
+@register
+class Dice(_Standardizing):
+    """The data-adaptive activation of Zhou et al. (2018), arXiv 1706.06978.
+
+    `f(s) = p·s + (1 − p)·α·s`, where `p = sigmoid((s − E[s]) / √(Var[s] + ε))` and α is learned
+    for each unit of the last axis. In training, the statistics are those of the batch's unmasked
+    positions, on all replicas. Otherwise they are moving averages, valid from the first step.
+
+    Args:
+        epsilon: Added to the variance.
+        momentum: The share of the moving averages that each step keeps.
+
+    >>> Dice()(tf.constant([[-1.0], [1.0]]), training=True).numpy().round(3).ravel()
+    array([-0.269,  0.731], dtype=float32)
+    """
+
+    def __init__(self, epsilon: float = 1e-8, momentum: float = 0.9, **kwargs: Any) -> None:
+        super().__init__(epsilon, momentum, **kwargs)
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self.alpha = self.add_full_precision_weight("alpha", input_shape[-1:], "zeros")
+        super().build(input_shape)
+
+    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
+        return dice(values, standardized, self.alpha)
+
+
+@register
+class BatchNorm(_Standardizing):
+    """Batch normalisation with Dice's statistics: global over replicas, and with no lag."""
+
+    def __init__(self, epsilon: float = 1e-3, momentum: float = 0.9, **kwargs: Any) -> None:
+        super().__init__(epsilon, momentum, **kwargs)
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self.gamma = self.add_full_precision_weight("gamma", input_shape[-1:], "ones")
+        self.beta = self.add_full_precision_weight("beta", input_shape[-1:], "zeros")
+        super().build(input_shape)
+
+    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
+        return standardized * self.gamma + self.beta

@@ -1,0 +1,27 @@
+"""Loading saved models."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import din_plugin.layers  # noqa: F401  (registers the plugin's classes)
+from din_plugin._deepctr import stock_objects
+from din_plugin.errors import DinError
+
+import tensorflow as tf
+from tensorflow import keras
+
+
+def load_model(
+    path: str | os.PathLike[str], custom_objects: dict[str, Any] | None = None, **kwargs: Any
+) -> keras.Model:
+    """Loads a model of the plugin's or of DeepCTR's from `.keras`, `.h5` or a SavedModel.
+
+    Only your own classes and functions need `custom_objects`. Other arguments go to Keras's
+    `load_model`.
+    """
+    path = os.fspath(path)
+    if not tf.io.gfile.exists(path):
+        raise DinError(f"There is no saved model at {path}.")
+    return keras.models.load_model(path, stock_objects() | (custom_objects or {}), **kwargs)

@@ -1,0 +1,157 @@
+"""How a model's layers connect. The same code draws the Keras graph and runs packed batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from din_plugin.layers.packer import Batch, InputPacker
+from din_plugin.layers.plan import Behaviour, IdField
+from din_plugin.layers.pooling import SlotPooling
+from din_plugin.ops import packing
+from din_plugin.ops.rows import Distinct, deduplicate
+
+import tensorflow as tf
+from tensorflow import keras
+
+PACKER, MLP, PREDICTION = "input_packer", "dnn", "prediction_layer"
+_ROW_COUNT = "row_count/"
+_EVENT_PARTS = (*packing.Events._fields, "scale", "scored")
+# What stock's maximum gives for a field with no values.
+_STOCK_EMPTY_MAXIMUM = -1e9
+
+
+def is_packed(inputs: object) -> bool:
+    return isinstance(inputs, dict) and _ROW_COUNT in inputs
+
+
+def interest_layer_name(index: int) -> str:
+    return f"interest_{index}"
+
+
+class Network:
+    def __init__(self, layers: Iterable[keras.layers.Layer]) -> None:
+        self.layers = {layer.name: layer for layer in layers}
+        self.packer: InputPacker = self.layers[PACKER]
+        self.plan = self.packer.plan
+        self.units = {
+            behaviour.name: self.layers[interest_layer_name(index)]
+            for index, behaviour in enumerate(self.plan.behaviours)
+        }
+        self._row_key = f"ids/{self.plan.fields[0].name}"
+        empty = _STOCK_EMPTY_MAXIMUM if self.plan.stock_padding else 0.0
+        self._slot_pooling = {
+            field.name: SlotPooling(field.combiner, empty, name=f"pooled_{index}")
+            for index, field in enumerate(self.plan.id_fields())
+            if field.multi_valued
+        }
+
+    def __call__(self, batch: Batch, training: bool | None = None) -> tf.Tensor:
+        vectors = self.embed(batch, self.plan.id_fields(), training)
+        interests = {
+            behaviour.name: self.attend(batch, vectors, behaviour, training)[0]
+            for behaviour in self.plan.behaviours
+        }
+        return self.predict(batch, vectors, interests, training)
+
+    def embed(self, batch: Batch, fields: Iterable[IdField], training: bool | None) -> Batch:
+        """A vector for each row of the fields, or for each event."""
+        by_table: dict[str, list[IdField]] = {}
+        for field in fields:
+            by_table.setdefault(field.table, []).append(field)
+        vectors = {}
+        for name, sharing in by_table.items():
+            table = self.layers[name]
+            if training and is_packed(batch):
+                found = table.train_on(self._distinct(batch, name, sharing), batch[_ROW_COUNT])
+            else:
+                ids = [batch[f"ids/{field.name}"] for field in sharing]
+                if f"distinct/{name}" in batch:
+                    ids = [tf.gather(batch[f"distinct/{name}"], places) for places in ids]
+                found = table(ids, training=training)
+            for field, vector in zip(sharing, tf.nest.flatten(found), strict=True):
+                if f"present/{field.name}" in batch:
+                    slots = [batch[f"{part}/{field.name}"] for part in ("present", "factors")]
+                    vector = self._slot_pooling[field.name]([vector, *slots])
+                vectors[field.name] = vector
+        return vectors
+
+    def events(self, batch: Batch, vectors: Batch, behaviour: Behaviour) -> Batch:
+        """What an activation unit needs to know of a behaviour, apart from the query."""
+        keys = {part: f"{part}/{behaviour.name}" for part in _EVENT_PARTS}
+        events = {part: batch[key] for part, key in keys.items() if key in batch}
+        events["keys"] = _join([vectors[field.name] for field in behaviour.keys])
+        extra = [vectors[field.name] for field in behaviour.descriptions]
+        extra += [batch[f"dense/{field.name}"] for field in behaviour.values]
+        if extra:
+            events["extra"] = _join(extra, events["keys"].dtype)
+        return events
+
+    def query(self, vectors: Batch, behaviour: Behaviour) -> tf.Tensor:
+        return _join([vectors[name] for name in behaviour.queries])
+
+    def attend(
+        self, batch: Batch, vectors: Batch, behaviour: Behaviour, training: bool | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The interest of each row, and the weight of each event."""
+        inputs = {**self.events(batch, vectors, behaviour), "query": self.query(vectors, behaviour)}
+        return self.units[behaviour.name](inputs, training=training)
+
+    def predict(
+        self, batch: Batch, vectors: Batch, interests: Batch, training: bool | None
+    ) -> tf.Tensor:
+        features = [vectors[field.name] for field in self.plan.fields]
+        features += interests.values()
+        features += [batch[f"dense/{field.name}"] for field in self.plan.dense]
+        hidden = self.layers[MLP](_join(features), training=training)
+        return self.layers[PREDICTION]([hidden])
+
+    def pack(self, inputs: Batch, training: bool = False, fixed_sizes: bool = False) -> Batch:
+        """All the work on a batch that needs no weights, and so can run ahead of the step.
+
+        With `fixed_sizes`, the result has one of a few shapes, and suits a compiled step.
+        """
+        batch = dict(self.packer(inputs))
+        row_count = tf.shape(batch[self._row_key])[0]
+        batch[_ROW_COUNT] = row_count
+        tables = self.plan.fields_by_table()
+        if training:
+            for name, fields in tables.items():
+                distinct = self._distinct(batch, name, fields)
+                batch[f"distinct/{name}"], batch[f"count/{name}"] = distinct.ids, distinct.count
+                for field, places in zip(fields, distinct.places, strict=True):
+                    batch[f"ids/{field.name}"] = places
+        if not fixed_sizes:
+            return batch
+        for behaviour in self.plan.behaviours:
+            event_count = tf.size(batch[f"rows/{behaviour.name}"])
+            size = packing.capacity(event_count, row_count, behaviour.maxlen)
+            for key in event_keys(batch, behaviour):
+                batch[key] = packing.fill(batch[key], size)
+        for name, fields in tables.items() if training else ():
+            lookups = tf.add_n([tf.size(batch[f"ids/{field.name}"]) for field in fields])
+            size = tf.minimum(lookups, fields[0].size)
+            batch[f"distinct/{name}"] = packing.fill(batch[f"distinct/{name}"], size)
+        return batch
+
+    def row_count(self, batch: Batch) -> int:
+        return batch[self._row_key].shape[0]
+
+    def _distinct(self, batch: Batch, table: str, fields: list[IdField]) -> Distinct:
+        lookups = [batch[f"ids/{field.name}"] for field in fields]
+        if f"distinct/{table}" in batch:
+            return Distinct(batch[f"distinct/{table}"], batch[f"count/{table}"], lookups)
+        return deduplicate(lookups)
+
+
+def event_keys(batch: Batch, behaviour: Behaviour) -> list[str]:
+    """The keys of the tensors that have an entry for each of the behaviour's events."""
+    keys = [f"{part}/{behaviour.name}" for part in _EVENT_PARTS]
+    for field in (*behaviour.id_fields, *behaviour.values):
+        keys += [f"{part}/{field.name}" for part in ("ids", "present", "factors", "dense")]
+    return [key for key in keys if key in batch]
+
+
+def _join(parts: list[tf.Tensor], dtype: tf.DType | None = None) -> tf.Tensor:
+    dtype = dtype or parts[0].dtype
+    parts = [part if part.dtype == dtype else tf.cast(part, dtype) for part in parts]
+    return parts[0] if len(parts) == 1 else tf.concat(parts, axis=1)

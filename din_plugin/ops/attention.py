@@ -1,0 +1,81 @@
+"""The first layer of the activation unit, without ever building its wide input.
+
+With `W = [Wq, Wk, Wd, Wp]`, `W·[q, k, q−k, q⊙k] = (Wq+Wd)·q + (Wk−Wd)·k + Wp·(q⊙k)`. The first
+term is the same for all of a row's events. With the outer product, `W = [Wq, Wk, Wp]`. Any further
+rows of `W` belong to values that describe the event alone.
+"""
+
+from typing import NamedTuple
+
+from din_plugin.ops.rows import take
+
+import tensorflow as tf
+
+_RECENCY_EDGES = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64, 128)
+RECENCY_BUCKETS = len(_RECENCY_EDGES) + 1
+
+
+class FactoredKernel(NamedTuple):
+    query: tf.Tensor
+    event: tf.Tensor  # For the key, then for the event's other values.
+    product: tf.Tensor
+    outer: bool
+
+
+def input_width(width: int, outer: bool) -> int:
+    return 2 * width + width * width if outer else 4 * width
+
+
+def factor(kernel: tf.Tensor, width: int, outer: bool) -> FactoredKernel:
+    if outer:
+        query, key, product, rest = tf.split(kernel, [width, width, width * width, -1])
+    else:
+        query, key, difference, product, rest = tf.split(kernel, [width] * 4 + [-1])
+        query, key = query + difference, key - difference
+    return FactoredKernel(query, tf.concat([key, rest], axis=0), product, outer)
+
+
+def first_layer(
+    kernel: FactoredKernel,
+    bias: tf.Tensor,
+    queries: tf.Tensor,
+    keys: tf.Tensor,
+    extras: list[tf.Tensor],
+    rows: tf.Tensor,
+) -> tf.Tensor:
+    """Each event against its own row's query: `(events, units)`."""
+    own = take(queries, rows)
+    if kernel.outer:
+        product = tf.reshape(own[:, :, None] * keys[:, None, :], [-1, keys.shape[1] ** 2])
+    else:
+        product = own * keys
+    per_event = tf.concat([keys, *extras, product], axis=1)
+    event_kernel = tf.concat([kernel.event, kernel.product], axis=0)
+    return take(queries @ kernel.query + bias, rows) + per_event @ event_kernel
+
+
+def crossed_first_layer(
+    kernel: FactoredKernel,
+    bias: tf.Tensor,
+    queries: tf.Tensor,
+    keys: tf.Tensor,
+    extras: list[tf.Tensor],
+) -> tf.Tensor:
+    """Every query against every event of one history: `(queries * events, units)`.
+
+    For a fixed event the layer is linear in the query, so all pairs take one matrix product.
+    """
+    width, units = kernel.query.shape
+    if kernel.outer:
+        slopes = tf.einsum("tk,qku->qtu", keys, tf.reshape(kernel.product, [width, width, units]))
+    else:
+        slopes = tf.transpose(keys)[:, :, None] * kernel.product[:, None, :]
+    slopes = tf.reshape(slopes + kernel.query[:, None, :], [width, -1])
+    offsets = tf.concat([keys, *extras], axis=1) @ kernel.event + bias
+    return tf.reshape(queries @ slopes + tf.reshape(offsets, [-1]), [-1, units])
+
+
+def recency_features(recency: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """One-hot buckets that widen with age."""
+    buckets = tf.reduce_sum(tf.cast(recency[:, None] >= _RECENCY_EDGES, tf.int32), axis=1)
+    return tf.one_hot(buckets, RECENCY_BUCKETS, dtype=dtype)
