@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from din_plugin.data.files import Tabular, given
 from din_plugin.data.layout import Input
 from din_plugin.data.log import explode, membership, raw_value, require_clock, tie_breakers
 from din_plugin.data.sections import Source
+from din_plugin.data.store import Store
 from din_plugin.data.table import Table
 from din_plugin.data.times import seconds
 from din_plugin.data.transforms import look_up
@@ -22,8 +25,51 @@ from din_plugin.data.windows import cut_windows
 from din_plugin.errors import DinError
 
 
+class Rows:
+    """The non-blank rows of `table`, encoded on disk. Histories are padded only when taken."""
+
+    def __init__(self, encoder: Encoder, table: Table) -> None:
+        self.encoder, self.table, self.count = encoder, table, table.count("NOT blank")
+        self._store = Store(table.db.folder)
+
+    def take(self, rows: slice) -> dict[str, np.ndarray]:
+        """The model's inputs for a run of rows."""
+        inputs = {}
+        for each in self.encoder.inputs:
+            stored = self._store[f"input.{each.name}"]
+            if each.behaviour:
+                starts, lengths = self._store[f"window.{each.behaviour}"][rows].T
+                inputs[each.name] = cut_windows(stored, starts, lengths, each.maxlen)
+            else:
+                inputs[each.name] = np.array(stored[rows])
+        return inputs
+
+    def add_input(self, each: Input, query: str) -> None:
+        """Encodes a query's raw values, one for each row or for each event of a behaviour."""
+        reader, key = self.table.db.blocks(query), f"input.{each.name}"
+        empty = _encode(self.encoder, each, pa.array([], reader.schema[0].type))
+        for block in reader:
+            self._store.append(key, _encode(self.encoder, each, block.column(0)))
+        self._store.append(key, np.pad(empty, [(0, each.maxlen if each.behaviour else 0), (0, 0)]))
+
+    def add_windows(self, behaviour: str, query: str) -> None:
+        """Keeps a query's first event and number of events for each row."""
+        self._store.append(f"window.{behaviour}", np.zeros((0, 2), np.int64))
+        for block in self.table.db.blocks(query):
+            self._store.append(f"window.{behaviour}", np.column_stack(block.columns))
+
+
 def encode_rows(encoder: Encoder, rows: Tabular, log: Tabular | None) -> dict[str, np.ndarray]:
     """See `Encoder.encode`."""
+    with open_rows(encoder, rows, log) as opened:
+        return opened.take(slice(None))
+
+
+@contextmanager
+def open_rows(
+    encoder: Encoder, rows: Tabular, log: Tabular | None, whole: bool = False
+) -> Iterator[Rows]:
+    """`Encoder.encode` in bounded memory. With `whole`, the table has every named column."""
     spec, roles = encoder.spec, encoder.spec.log
     if log is not None and spec.samples:
         raise DinError("This model was trained on ready-made samples. Give histories, not a log.")
@@ -39,19 +85,21 @@ def encode_rows(encoder: Encoder, rows: Tabular, log: Tabular | None) -> dict[st
         if log is None:
             for name in spec.behaviour:
                 columns += _list_columns(encoder, name).values()
+        columns += table.header if whole else []
         table.load((column for column in columns if column), keep_records=True)
         time = _time(encoder, table) if timed else "'infinity'::DOUBLE"
         if timed and roles.time:
             table.refuse(f"NOT blank AND {time} IS NULL", roles.time, "is not a time. Fill it in.")
-        inputs = {}
+        opened = Rows(encoder, table)
         for each in scalars:
             value = _value(encoder, table, each, roles.item, time)
-            raw = db.column(f"SELECT {value} FROM requests WHERE NOT blank ORDER BY rowid")
-            inputs[each.name] = _encode(encoder, each, raw)
+            opened.add_input(each, f"SELECT {value} FROM requests WHERE NOT blank ORDER BY rowid")
         if log is None:
-            return inputs | _listed_histories(encoder, table)
-        events = Table(db, "log", given(db, log, "log"), roles, [roles.user, roles.item])
-        return inputs | _logged_histories(encoder, table, time, events)
+            _add_listed_histories(opened)
+        else:
+            events = Table(db, "log", given(db, log, "log"), roles, [roles.user, roles.item])
+            _add_logged_histories(opened, time, events)
+        yield opened
 
 
 def _time(encoder: Encoder, table: Table) -> str:
@@ -79,11 +127,6 @@ def _encode(encoder: Encoder, each: Input, raw: pa.Array) -> np.ndarray:
     return transform.encode(raw)
 
 
-def _history(encoder: Encoder, each: Input, raw: pa.Array, *window: np.ndarray) -> np.ndarray:
-    events = np.pad(_encode(encoder, each, raw), [(0, each.maxlen), (0, 0)])
-    return cut_windows(events, window[0], window[1], each.maxlen)
-
-
 def _list_columns(encoder: Encoder, name: str) -> dict[str, str]:
     """The column of a behaviour's item ids, under "", then those of its parallel lists."""
     own = (each for each in encoder.inputs if each.behaviour == name and not each.from_items)
@@ -91,16 +134,19 @@ def _list_columns(encoder: Encoder, name: str) -> dict[str, str]:
     return {"": encoder.spec.behaviour[name].column or name, **parallel}
 
 
-def _listed_histories(encoder: Encoder, table: Table) -> dict[str, np.ndarray]:
-    db, inputs = table.db, {}
-    rows = db.column("SELECT rowid FROM requests WHERE NOT blank ORDER BY 1").to_numpy()
+def _add_listed_histories(rows: Rows) -> None:
+    encoder, table = rows.encoder, rows.table
     for number, (name, behaviour) in enumerate(encoder.spec.behaviour.items()):
         columns = _list_columns(encoder, name)
         events = explode(table, f"history{number}", behaviour, list(columns.values()))
         ordered = f"FROM {events.name} ORDER BY owner, place"
-        owners = db.column(f"SELECT owner {ordered}").to_numpy()
-        starts = owners.searchsorted(rows)
-        lengths = owners.searchsorted(rows, side="right") - starts
+        rows.add_windows(
+            name,
+            "SELECT coalesce(sum(size) OVER (ORDER BY requests.rowid) - size, 0)::BIGINT, "
+            f"coalesce(size, 0) FROM requests LEFT JOIN (SELECT owner, count(*) AS size FROM "
+            f"{events.name} GROUP BY 1) ON owner = requests.rowid WHERE NOT blank "
+            "ORDER BY requests.rowid",
+        )
         for each in (each for each in encoder.inputs if each.behaviour == name):
             if each.from_items:
                 value = values.ids(events, columns[""])
@@ -109,14 +155,11 @@ def _listed_histories(encoder: Encoder, table: Table) -> dict[str, np.ndarray]:
                 value, _ = seconds(events, columns[each.name], stated, encoder.time_format)
             else:
                 value = raw_value(events, each.transform, columns[each.name])
-            raw = db.column(f"SELECT {value} {ordered}")
-            inputs[each.name] = _history(encoder, each, raw, starts, lengths)
-    return inputs
+            rows.add_input(each, f"SELECT {value} {ordered}")
 
 
-def _logged_histories(
-    encoder: Encoder, table: Table, row_time: str, log: Table
-) -> dict[str, np.ndarray]:
+def _add_logged_histories(rows: Rows, row_time: str, log: Table) -> None:
+    encoder, table = rows.encoder, rows.table
     db, spec, roles = table.db, encoder.spec, encoder.spec.log
     fields = [each for each in encoder.inputs if each.behaviour]
     label = spec.label if any(b.keep != "all" for b in spec.behaviour.values()) else None
@@ -131,7 +174,6 @@ def _logged_histories(
     order = ", ".join([user, time, *(["rowid"] if spec.ties == "file_order" else ties)])
     asked = f"SELECT rowid AS id, {values.ids(table, roles.user)} AS who, {row_time} AS moment"
     db.run(f"CREATE TABLE asked AS {asked} FROM requests WHERE NOT blank")
-    inputs = {}
     for name, behaviour in spec.behaviour.items():
         own = [each for each in fields if each.behaviour == name]
         cells = (f"{_value(encoder, log, e, roles.item, time)} AS f_{e.name}" for e in own)
@@ -141,15 +183,13 @@ def _logged_histories(
             f"WHERE {usable} AND {membership(spec, log, behaviour, positive)} "
             f"AND {user} IN (SELECT who FROM asked)"
         )
-        window = db.blocks(
-            "SELECT coalesce(stop, 0), coalesce(stop - opening, 0) FROM asked ASOF LEFT JOIN ("
+        size = f"least(coalesce(stop - opening, 0), {behaviour.maxlen})"
+        rows.add_windows(
+            name,
+            f"SELECT coalesce(stop, 0) - {size}, {size} FROM asked ASOF LEFT JOIN ("
             "SELECT who, moment, max(place) AS stop, min(min(place)) OVER (PARTITION BY who) - 1 "
             "AS opening FROM past GROUP BY who, moment) AS ends "
-            "ON asked.who = ends.who AND asked.moment > ends.moment ORDER BY id"
-        ).read_all()
-        lengths = np.minimum(window.column(1).to_numpy(), behaviour.maxlen)
-        starts = window.column(0).to_numpy() - lengths
+            "ON asked.who = ends.who AND asked.moment > ends.moment ORDER BY id",
+        )
         for each in own:
-            raw = db.column(f"SELECT f_{each.name} FROM past ORDER BY place")
-            inputs[each.name] = _history(encoder, each, raw, starts, lengths)
-    return inputs
+            rows.add_input(each, f"SELECT f_{each.name} FROM past ORDER BY place")
