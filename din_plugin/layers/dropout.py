@@ -31,14 +31,19 @@ class Dropout(Layer):
     def build(self, input_shape: tf.TensorShape) -> None:
         self.draws = self.add_state("draws", (), "zeros")
 
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
         if not training:
-            return inputs
+            return tf.nest.map_structure(tf.identity, inputs)
         draw = (self.draws + 1) % _PERIOD
         self.draws.assign(draw)
-        seed = tf.stack([self.seed + tf.cast(replica_id(), tf.int32), tf.cast(draw, tf.int32)])
-        kept = tf.random.stateless_uniform(tf.shape(inputs), seed, alg="philox") >= self.rate
-        return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
+        parts = tf.nest.flatten(inputs)
+        stream = self.seed + tf.cast(replica_id(), tf.int32) * len(parts)
+        dropped = []
+        for index, part in enumerate(parts):
+            seed = tf.stack([stream + index, tf.cast(draw, tf.int32)])
+            kept = tf.random.stateless_uniform(tf.shape(part), seed, alg="philox") >= self.rate
+            dropped.append(part * tf.cast(kept, part.dtype) / (1 - self.rate))
+        return tf.nest.pack_sequence_as(inputs, dropped)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "rate": self.rate, "seed": self.seed}

@@ -94,6 +94,11 @@ class Plan(_Record):
     def input_names(self) -> list[str]:
         return [slot.name for slot in self.inputs]
 
+    @property
+    def history_slots(self) -> int:
+        """About how many events a row has room for; used only to size work."""
+        return sum(behaviour.maxlen or 50 for behaviour in self.behaviours)
+
     def id_fields(self) -> Iterator[IdField]:
         yield from self.fields
         for behaviour in self.behaviours:

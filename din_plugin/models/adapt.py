@@ -49,7 +49,7 @@ def adapt_columns(columns: Iterable[Any], x: Any, strength: float | None = None)
     packer = InputPacker(plan)
     # Eager ops suit a few large chunks, and a graph suits a data set's many small batches.
     pack = packer if arrays.is_in_memory(x) else tf.function(packer, reduce_retracing=True)
-    slots = sum(behaviour.maxlen or 50 for behaviour in plan.behaviours) + len(needed) + 1
+    slots = plan.history_slots + len(needed) + 1
     chunks = arrays.chunks(x, plan.input_names, needed, max(_CHUNK_SLOTS // slots, 1))
     with plain_errors():
         for chunk in map(pack, chunks if needed else ()):

@@ -64,8 +64,21 @@ def chunks(x: Any, names: Sequence[str], needed: Sequence[str], size: int) -> It
         yield {name: values[start : start + size] for name, values in inputs.items()}
 
 
-def count_rows(values: Any) -> int:
+def count_rows(data: Any) -> int:
+    values = tf.nest.flatten(data)[0]
     return int(values.nrows()) if isinstance(values, tf.RaggedTensor) else len(values)
+
+
+def take_rows(data: Any, rows: np.ndarray | slice) -> Any:
+    """The same rows of every array in a nest, as tensors."""
+
+    def take(values: Any) -> Any:
+        if isinstance(values, tf.RaggedTensor):
+            return values[rows] if isinstance(rows, slice) else tf.gather(values, rows)
+        return tf.constant(values[rows], tf.string if values.dtype == object else None)
+
+    with tf.device("/CPU:0"):
+        return tf.nest.map_structure(take, data)
 
 
 def to_array(values: Any, name: str) -> Any:

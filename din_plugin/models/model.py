@@ -15,9 +15,11 @@ from din_plugin.callbacks import GAUC
 from din_plugin.layers import head  # noqa: F401  (registers the layers that a saved model names)
 from din_plugin.layers.base import without_autograph
 from din_plugin.layers.checks import plain_errors
-from din_plugin.models import arrays, feeding, stepping
+from din_plugin.models import arrays, feeding, intake, stepping
 from din_plugin.models.inference import BulkPredictor
-from din_plugin.models.network import Network, is_packed
+from din_plugin.models.network import LABELS, Network, is_packed
+from din_plugin.models.running import Runner
+from din_plugin.models.streaming import ArrayBatches
 from din_plugin.optimizers import LazyAdam
 
 import tensorflow as tf
@@ -31,9 +33,6 @@ class _Runtime:
         self.network = Network(model.layers)
         self.feeder = feeding.Feeder(self.network)
         self.predictor = BulkPredictor(self.feeder)
-        # The length of the running `fit`, `evaluate` or `predict`, and its usual batch size.
-        self.steps: dict[str, int | None] = {}
-        self.rows: dict[str, int] = {}
 
 
 @register
@@ -59,9 +58,10 @@ class InterestModel(keras.Model):
     @without_autograph
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         # Keras's own pass over the graph would first cast ids, and so hide those that overflow.
-        if not is_packed(inputs):
-            inputs = self.network.pack(arrays.by_name(inputs, self.input_names))
-        return self.network(inputs, training)
+        return self.network(self._packed(inputs), training)
+
+    def _packed(self, x: Any) -> Any:
+        return x if is_packed(x) else self.network.pack(arrays.by_name(x, self.input_names))
 
     def pack(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         """Checks, hashes and packs batches into a few fixed shapes, for a compiled loop of your
@@ -72,51 +72,53 @@ class InterestModel(keras.Model):
         call = _arguments(super().fit, args, kwargs)
         if isinstance(call["callbacks"], list | tuple):
             call["callbacks"] = sorted(call["callbacks"], key=lambda c: not isinstance(c, GAUC))
+        self._assert_compile_was_called()
         with plain_errors():
-            if arrays.is_in_memory(call["x"]):
-                data = self._take_arrays(call)
-                self._runtime.feeder.screen(data)
-                if call["validation_split"] and call["validation_data"] is None:
-                    data, call["validation_data"] = feeding.split_off(
-                        data, call["validation_split"]
-                    )
-                call["validation_split"] = 0.0
-                call["validation_batch_size"] = call["validation_batch_size"] or call["batch_size"]
-                call["x"] = self._batches(call, data, "steps_per_epoch", bool(call["shuffle"]))
-                if call["steps_per_epoch"]:
-                    call["x"] = call["x"].repeat(call["epochs"])
-            if arrays.is_in_memory(validation := call["validation_data"]) and validation:
-                data = self._runtime.feeder.to_data(*validation)
-                self._runtime.feeder.screen(data)
-                size = call["validation_batch_size"] or call["batch_size"]
-                validation = feeding.batches(data, size, shuffle=False)
-            call["validation_data"] = self._packed(validation, training=False)
-            call["x"] = self._packed(call["x"], training=True)
-            self._begin("train", call["x"], call["steps_per_epoch"], call["epochs"])
-            return super().fit(**call)
+            source, validation = call["x"], call["validation_data"]
+            validation_size = call["validation_batch_size"] or call["batch_size"]
+            if arrays.is_in_memory(source):
+                data = self._take_in(source, call.pop("y"), call.pop("sample_weight"))
+                if (share := call.pop("validation_split")) and validation is None:
+                    data, validation = intake.split_off(data, share)
+                if class_weight := call.pop("class_weight"):
+                    data = intake.weigh_classes(data, class_weight)
+                source = _batches(data, call, "steps_per_epoch", bool(call["shuffle"]))
+            if isinstance(validation, list | tuple) and arrays.is_in_memory(validation[0]):
+                validation = ArrayBatches(self._take_in(*validation), validation_size, False)
+            call["validation_data"] = self._for_keras(validation, training=False)
+            call["x"] = self._for_keras(source, training=True)
+            if isinstance(source, ArrayBatches) and call["steps_per_epoch"]:
+                call["x"] = call["x"].repeat(call["epochs"])
+            epochs = call["epochs"] - call["initial_epoch"]
+            with self._running(self.make_train_function, source, call["steps_per_epoch"], epochs):
+                return super().fit(**call)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         call = _arguments(super().evaluate, args, kwargs)
+        self._assert_compile_was_called()
         with plain_errors():
-            if arrays.is_in_memory(call["x"]):
-                call["x"] = self._batches(call, self._take_arrays(call), "steps", shuffle=False)
-            call["x"] = self._packed(call["x"], training=False)
-            self._begin("test", call["x"], call["steps"])
-            return super().evaluate(**call)
+            source = getattr(call["x"], "stands_for", call["x"])
+            if arrays.is_in_memory(source):
+                data = self._take_in(source, call.pop("y"), call.pop("sample_weight"))
+                source = _batches(data, call, "steps")
+            call["x"] = self._for_keras(source, training=False)
+            with self._running(self.make_test_function, source, call["steps"]):
+                return super().evaluate(**call)
 
     def predict(self, *args: Any, **kwargs: Any) -> np.ndarray:
         call = _arguments(super().predict, args, kwargs)
         with plain_errors():
-            if arrays.is_in_memory(call["x"]):
-                data = self._runtime.feeder.to_data(call["x"])
+            source = call["x"]
+            if arrays.is_in_memory(source):
+                data = intake.take_in(self.network.plan, source)
                 # Unless someone is watching the batches, their size changes nothing but speed.
                 if self._packs_ahead and not call["callbacks"] and call["steps"] is None:
                     verbose = call["verbose"] not in (0, False)
-                    return self._runtime.predictor(data[0], self._may_compile("predict"), verbose)
-                call["x"] = self._batches(call, data, "steps", shuffle=False)
-            call["x"] = self._packed(call["x"], training=False)
-            self._begin("predict", call["x"], call["steps"])
-            return super().predict(**call)
+                    return self._runtime.predictor(data, self._may_compile("predict"), verbose)
+                source = _batches(data, call, "steps")
+            call["x"] = self._for_keras(source, training=False)
+            with self._running(self.make_predict_function, source, call["steps"]):
+                return super().predict(**call)
 
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
@@ -129,36 +131,41 @@ class InterestModel(keras.Model):
         return self._on_batch(super().test_on_batch, (x, y, sample_weight), args, kwargs)
 
     def predict_on_batch(self, x: Any) -> np.ndarray:
-        return self.predict(x, batch_size=2**30, verbose=0)
+        return self.predict(x, verbose=0)
 
     def _on_batch(self, method: Callable, data: Any, args: Any, kwargs: Any) -> Any:
         with plain_errors():
-            data = self._runtime.feeder.to_data(*data)
-            self._runtime.feeder.screen(data)  # Keras narrows float64 before the step sees it.
+            data = arrays.take_rows(self._take_in(*data), slice(None))
             return method(*data, *[None] * (3 - len(data)), *args, **kwargs)
 
-    def _take_arrays(self, call: dict[str, Any]) -> tuple[Any, ...]:
-        return self._runtime.feeder.to_data(call["x"], call.pop("y"), call.pop("sample_weight"))
-
-    def _batches(self, call: dict[str, Any], data: Any, steps: str, shuffle: bool) -> Any:
-        size = call.pop("batch_size")
-        if size is None and call[steps]:
-            size = -(-arrays.count_rows(next(iter(data[0].values()))) // call[steps])
-        call["batch_size"] = None
-        return feeding.batches(data, size, shuffle)
-
-    def _packed(self, data: Any, training: bool) -> Any:
-        if self._packs_ahead and isinstance(data, tf.data.Dataset):
-            return self._runtime.feeder.pack_dataset(data, training)
+    def _take_in(self, *parts: Any) -> feeding.Data:
+        data = intake.take_in(self.network.plan, *parts)
+        intake.screen(self.network, data)
         return data
 
-    def _begin(self, kind: str, data: Any, steps: int | None, epochs: int = 1) -> None:
-        if steps is None and hasattr(data, "cardinality"):
-            steps = int(data.cardinality())
-        elif steps is None and hasattr(data, "__len__"):
-            steps = len(data)
-        self._runtime.steps[kind] = None if steps is None or steps < 0 else steps * epochs
-        self._runtime.rows.pop(kind, None)
+    def _for_keras(self, source: Any, training: bool) -> Any:
+        """What Keras's loop iterates over."""
+        if isinstance(source, ArrayBatches):
+            if not self._packs_ahead:
+                return source.dataset(self._in_multi_worker_mode())
+            # Keras only counts these. The runner takes the real batches from the source.
+            options = tf.data.Options()
+            options.autotune.enabled = False
+            steps = tf.data.Dataset.range(source.steps).with_options(options)
+            steps.stands_for = source
+            return steps
+        if self._packs_ahead and isinstance(source, tf.data.Dataset):
+            return self._runtime.feeder.pack_dataset(source, training)
+        return source
+
+    def _running(self, make: Callable, source: Any, steps: int | None, epochs: int = 1) -> Any:
+        if not self._packs_ahead:
+            return nullcontext()
+        if steps is None and isinstance(source, ArrayBatches):
+            steps = source.steps
+        elif steps is None and isinstance(source, tf.data.Dataset):
+            steps = int(source.cardinality())
+        return make().over(source, None if steps is None or steps < 0 else steps * epochs)
 
     @property
     def _packs_ahead(self) -> bool:
@@ -191,7 +198,7 @@ class InterestModel(keras.Model):
             y, sample_weight = feeding.check_targets(y, sample_weight)
         scaled = hasattr(self.optimizer, "get_scaled_loss")
         with tf.GradientTape() as tape:
-            predictions = self(x, training=True)
+            predictions = self(self._with_labels(x, y), training=True)
             loss = self.compute_loss(x, y, predictions, sample_weight)
             self._validate_target_and_loss(y, loss)
             loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
@@ -209,6 +216,11 @@ class InterestModel(keras.Model):
             self.optimizer.apply_gradients(zip(gradients, variables, strict=True))
         return predictions
 
+    def _with_labels(self, x: Any, y: Any) -> Any:
+        if y is None or not self.network.affinities:
+            return x
+        return self._packed(x) | {LABELS: tf.nest.flatten(y)[0]}
+
     def _assess(self, data: Any) -> tf.Tensor:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         predictions = self(x, training=False)
@@ -223,21 +235,21 @@ class InterestModel(keras.Model):
         if not self._packs_ahead:
             return self._uncompiled(super().make_train_function, force)
         if self.train_function is None or force:
-            self.train_function = self._loop("train", self.learn, self._report)
+            self.train_function = self._runner("train", self.learn, self._report)
         return self.train_function
 
     def make_test_function(self, force: bool = False) -> Callable:
         if not self._packs_ahead:
             return self._uncompiled(super().make_test_function, force)
         if self.test_function is None or force:
-            self.test_function = self._loop("test", self._assess, self._report)
+            self.test_function = self._runner("test", self._assess, self._report)
         return self.test_function
 
     def make_predict_function(self, force: bool = False) -> Callable:
         if not self._packs_ahead:
             return self._uncompiled(super().make_predict_function, force)
         if self.predict_function is None or force:
-            self.predict_function = self._loop("predict", self.predict_step, lambda _, y: y)
+            self.predict_function = self._runner("predict", self.predict_step, lambda _, y: y)
         return self.predict_function
 
     def _uncompiled(self, make: Callable, force: bool) -> Callable:
@@ -245,8 +257,7 @@ class InterestModel(keras.Model):
             self.jit_compile = False
         return make(force)
 
-    def _loop(self, kind: str, core: Callable, report: Callable) -> Callable:
-        runtime, training, choice = self._runtime, kind == "train", self._may_compile(kind)
+    def _runner(self, kind: str, core: Callable, report: Callable) -> Runner:
         counter = getattr(self, f"_{kind}_counter")
 
         def finish(data: Any, predictions: tf.Tensor) -> Any:
@@ -254,24 +265,17 @@ class InterestModel(keras.Model):
             return report(data, predictions)
 
         step = stepping.Step(core, finish)
+        repeats = self._steps_per_execution
+        if repeats is not None and repeats.numpy() == 1:
+            repeats = None
+        return Runner(self._runtime.feeder, step, kind, self._may_compile(kind), repeats)
 
-        def run_one(iterator: Any) -> Any:
-            data = runtime.feeder.pack(next(iterator), training)
-            rows = runtime.network.row_count(data[0])
-            # An epoch's last, short batch is not worth a compilation of its own.
-            usual = rows == runtime.rows.setdefault(kind, rows)
-            pays = stepping.repays_compiling(
-                runtime.network, rows, runtime.steps.get(kind), training
-            )
-            return step(data, choice or (choice is None and usual and pays), always=bool(choice))
 
-        def run(iterator: Any) -> Any:
-            repeats = 1 if self._steps_per_execution is None else self._steps_per_execution.numpy()
-            results = [run_one(iterator) for _ in range(repeats)]
-            return tf.concat(results, axis=0) if kind == "predict" and repeats > 1 else results[-1]
-
-        run.step = step  # type: ignore[attr-defined]
-        return run
+def _batches(data: Any, call: dict[str, Any], steps: str, shuffle: bool = False) -> ArrayBatches:
+    size = call.pop("batch_size")
+    if size is None and call[steps]:
+        size = -(-arrays.count_rows(data) // call[steps])
+    return ArrayBatches(data, size, shuffle)
 
 
 def _arguments(method: Callable, args: Any, kwargs: Any) -> dict[str, Any]:

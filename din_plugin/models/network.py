@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Sequence
 
 from din_plugin.layers.packer import Batch, InputPacker
 from din_plugin.layers.plan import Behaviour, IdField
@@ -14,6 +15,8 @@ import tensorflow as tf
 from tensorflow import keras
 
 PACKER, MLP, PREDICTION = "input_packer", "dnn", "prediction_layer"
+DROPOUT = "embedding_dropout"
+LABELS = "labels/"
 _ROW_COUNT = "row_count/"
 _EVENT_PARTS = (*packing.Events._fields, "scale", "scored")
 # What stock's maximum gives for a field with no values.
@@ -28,6 +31,10 @@ def interest_layer_name(index: int) -> str:
     return f"interest_{index}"
 
 
+def affinity_layer_name(index: int) -> str:
+    return f"affinity_{index}"
+
+
 class Network:
     def __init__(self, layers: Iterable[keras.layers.Layer]) -> None:
         self.layers = {layer.name: layer for layer in layers}
@@ -37,7 +44,14 @@ class Network:
             behaviour.name: self.layers[interest_layer_name(index)]
             for index, behaviour in enumerate(self.plan.behaviours)
         }
+        self.affinities = {
+            name: self.layers[affinity_layer_name(index)]
+            for index, name in enumerate(self.units)
+            if affinity_layer_name(index) in self.layers
+        }
         self._row_key = f"ids/{self.plan.fields[0].name}"
+        self._size_keys = [f"rows/{behaviour.name}" for behaviour in self.plan.behaviours]
+        self._size_keys += [f"distinct/{name}" for name in self.plan.fields_by_table()]
         empty = _STOCK_EMPTY_MAXIMUM if self.plan.stock_padding else 0.0
         self._slot_pooling = {
             field.name: SlotPooling(field.combiner, empty, name=f"pooled_{index}")
@@ -47,11 +61,19 @@ class Network:
 
     def __call__(self, batch: Batch, training: bool | None = None) -> tf.Tensor:
         vectors = self.embed(batch, self.plan.id_fields(), training)
-        interests = {
-            behaviour.name: self.attend(batch, vectors, behaviour, training)[0]
-            for behaviour in self.plan.behaviours
-        }
-        return self.predict(batch, vectors, interests, training)
+        if DROPOUT in self.layers:
+            dropped = self.layers[DROPOUT](list(vectors.values()), training=training)
+            vectors = dict(zip(vectors, dropped, strict=True))
+        interests, terms = [], []
+        for behaviour in self.plan.behaviours:
+            events = self.events(batch, vectors, behaviour)
+            events["query"] = self.query(vectors, behaviour)
+            interests.append(self.units[behaviour.name](events, training=training)[0])
+            if behaviour.name in self.affinities:
+                events["interest"] = interests[-1]
+                events |= {"labels": batch[LABELS]} if LABELS in batch else {}
+                terms.append(self.affinities[behaviour.name](events, training=training))
+        return self.predict(batch, vectors, interests, terms, training)
 
     def embed(self, batch: Batch, fields: Iterable[IdField], training: bool | None) -> Batch:
         """A vector for each row of the fields, or for each event."""
@@ -97,41 +119,56 @@ class Network:
         return self.units[behaviour.name](inputs, training=training)
 
     def predict(
-        self, batch: Batch, vectors: Batch, interests: Batch, training: bool | None
+        self,
+        batch: Batch,
+        vectors: Batch,
+        interests: list[tf.Tensor],
+        terms: list[tf.Tensor],
+        training: bool | None,
     ) -> tf.Tensor:
         features = [vectors[field.name] for field in self.plan.fields]
-        features += interests.values()
+        features += interests
         features += [batch[f"dense/{field.name}"] for field in self.plan.dense]
         hidden = self.layers[MLP](_join(features), training=training)
-        return self.layers[PREDICTION]([hidden])
+        return self.layers[PREDICTION]([hidden, *terms])
 
-    def pack(self, inputs: Batch, training: bool = False, fixed_sizes: bool = False) -> Batch:
-        """All the work on a batch that needs no weights, and so can run ahead of the step.
-
-        With `fixed_sizes`, the result has one of a few shapes, and suits a compiled step.
-        """
+    def pack(self, inputs: Batch, training: bool = False) -> Batch:
+        """All the work on a batch that needs no weights, and so can run ahead of the step."""
         batch = dict(self.packer(inputs))
-        row_count = tf.shape(batch[self._row_key])[0]
-        batch[_ROW_COUNT] = row_count
-        tables = self.plan.fields_by_table()
-        if training:
-            for name, fields in tables.items():
-                distinct = self._distinct(batch, name, fields)
-                batch[f"distinct/{name}"], batch[f"count/{name}"] = distinct.ids, distinct.count
-                for field, places in zip(fields, distinct.places, strict=True):
-                    batch[f"ids/{field.name}"] = places
-        if not fixed_sizes:
-            return batch
-        for behaviour in self.plan.behaviours:
-            event_count = tf.size(batch[f"rows/{behaviour.name}"])
-            size = packing.capacity(event_count, row_count, behaviour.maxlen)
+        batch[_ROW_COUNT] = tf.shape(batch[self._row_key])[0]
+        for name, fields in self.plan.fields_by_table().items() if training else ():
+            distinct = self._distinct(batch, name, fields)
+            batch[f"distinct/{name}"], batch[f"count/{name}"] = distinct.ids, distinct.count
+            for field, places in zip(fields, distinct.places, strict=True):
+                batch[f"ids/{field.name}"] = places
+        return batch
+
+    def sizes(self, batch: Batch) -> tf.Tensor:
+        """What varies between batches: each behaviour's events, then each table's distinct ids."""
+        return tf.stack([tf.size(batch[key]) if key in batch else 0 for key in self._size_keys])
+
+    def fix_sizes(self, batch: Batch, preferred: tf.Tensor) -> Batch:
+        """Adds filler up to the `preferred` sizes if the batch fits them, and else up to one of a
+        few standard ones, so that a compiled step meets few shapes."""
+        batch = dict(batch)
+        needed = self.sizes(batch)
+        fits = tf.reduce_all(needed <= preferred)
+        for index, behaviour in enumerate(self.plan.behaviours):
+            standard = packing.capacity(needed[index], batch[_ROW_COUNT], behaviour.maxlen)
+            size = tf.where(fits, preferred[index], standard)
             for key in event_keys(batch, behaviour):
                 batch[key] = packing.fill(batch[key], size)
-        for name, fields in tables.items() if training else ():
-            lookups = tf.add_n([tf.size(batch[f"ids/{field.name}"]) for field in fields])
-            size = tf.minimum(lookups, fields[0].size)
-            batch[f"distinct/{name}"] = packing.fill(batch[f"distinct/{name}"], size)
+        tables = self.plan.fields_by_table().items()
+        for index, (name, fields) in enumerate(tables, start=len(self.plan.behaviours)):
+            if (key := f"distinct/{name}") in batch:
+                lookups = tf.add_n([tf.size(batch[f"ids/{field.name}"]) for field in fields])
+                size = tf.where(fits, preferred[index], tf.minimum(lookups, fields[0].size))
+                batch[key] = packing.fill(batch[key], size)
         return batch
+
+    def has_sizes(self, batch: Batch, sizes: Sequence[int]) -> bool:
+        found = (batch[key].shape[0] if key in batch else 0 for key in self._size_keys)
+        return all(map(operator.eq, found, sizes))
 
     def row_count(self, batch: Batch) -> int:
         return batch[self._row_key].shape[0]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from din_plugin.layers.activations import is_built_in
 from din_plugin.layers.embedding import AdaptiveEmbedding
@@ -20,11 +21,6 @@ _MANY_SLOTS = 16_000
 _MANY_WEIGHTS = 2_000_000
 
 
-class _Variants(NamedTuple):
-    plain: Callable
-    compiled: Callable
-
-
 class Step:
     """A function of one packed batch. It is traced once, and runs either plain or compiled.
 
@@ -36,7 +32,9 @@ class Step:
     def __init__(self, core: Callable[[Any], Any], finish: Callable[[Any, Any], Any]) -> None:
         self._core = core
         self._finish = finish
-        self._variants: dict[Any, _Variants] = {}
+        self._cores: dict[Any, Callable] = {}
+        self._functions: dict[Any, Callable] = {}
+        self._tracing = threading.Lock()
         self.compiled_shapes: set[Any] = set()
 
     def __call__(self, data: tuple[Any, ...], compiled: bool, always: bool = False) -> Any:
@@ -44,49 +42,33 @@ class Step:
         shapes = tuple(tuple(tensor.shape) for tensor in tensors)
         if compiled and (always or len(self.compiled_shapes) < MOST_COMPILED_SHAPES):
             self.compiled_shapes.add(shapes)
+        compiled = compiled and shapes in self.compiled_shapes
         kinds = tuple((len(s), t.dtype) for s, t in zip(shapes, tensors, strict=True))
-        key = (tuple(data[0]), kinds, tuple(shape[1:] for shape in shapes[len(data[0]) :]))
-        if key not in self._variants:
-            self._variants[key] = self._trace(data)
-        variants = self._variants[key]
-        run = variants.compiled if compiled and shapes in self.compiled_shapes else variants.plain
-        return run(*tensors)
+        kind = (frozenset(data[0]), kinds, tuple(shape[1:] for shape in shapes[len(data[0]) :]))
+        if (kind, compiled) not in self._functions:
+            with self._tracing:
+                self._functions[kind, compiled] = self._trace(data, kind, compiled)
+        return self._functions[kind, compiled](*tensors)
 
-    def _trace(self, data: tuple[Any, ...]) -> _Variants:
+    def _trace(self, data: tuple[Any, ...], kind: Any, compiled: bool) -> Callable:
+        if (kind, compiled) in self._functions:  # Another thread got there first.
+            return self._functions[kind, compiled]
         batch, *targets = data
         loose = {key: _loose(tensor, key.startswith("dense/")) for key, tensor in batch.items()}
         structure = (loose, *tf.nest.map_structure(lambda part: _loose(part, True), targets))
-        specs = tf.nest.flatten(structure)
 
-        def unflatten(tensors: Any) -> Any:
+        def traced(function: Callable, **options: Any) -> Callable:
+            wrapped = tf.function(function, autograph=False, **options)
+            return wrapped.get_concrete_function(*tf.nest.flatten(structure))
+
+        def nested(tensors: Any) -> Any:
             return tf.nest.pack_sequence_as(structure, list(tensors))
 
-        core = tf.function(lambda *tensors: self._core(unflatten(tensors)), autograph=False)
-        traced = core.get_concrete_function(*specs)
-
-        def variant(jit_compile: bool) -> Callable:
-            inner = traced
-            if jit_compile:
-                inner = tf.function(lambda *t: traced(*t), autograph=False, jit_compile=True)
-
-            def whole(*tensors: tf.Tensor) -> Any:
-                return self._finish(unflatten(tensors), inner(*tensors))
-
-            return _traced_on_first_call(tf.function(whole, autograph=False), specs)
-
-        return _Variants(variant(False), variant(True))
-
-
-def _traced_on_first_call(function: Any, specs: list[tf.TensorSpec]) -> Callable:
-    concrete = None
-
-    def call(*tensors: tf.Tensor) -> Any:
-        nonlocal concrete
-        if concrete is None:
-            concrete = function.get_concrete_function(*specs)
-        return concrete(*tensors)
-
-    return call
+        if kind not in self._cores:
+            self._cores[kind] = traced(lambda *tensors: self._core(nested(tensors)))
+        core = self._cores[kind]
+        inner = traced(lambda *tensors: core(*tensors), jit_compile=True) if compiled else core
+        return traced(lambda *tensors: self._finish(nested(tensors), inner(*tensors)))
 
 
 def _loose(tensor: tf.Tensor, keep_widths: bool) -> tf.TensorSpec:
@@ -96,7 +78,7 @@ def _loose(tensor: tf.Tensor, keep_widths: bool) -> tf.TensorSpec:
 
 def repays_compiling(network: Network, rows: int, steps: int | None, training: bool) -> bool:
     """Depends on the call alone, and not on earlier ones, so that a resumed run repeats exactly."""
-    slots = sum(behaviour.maxlen or 50 for behaviour in network.plan.behaviours)
+    slots = network.plan.history_slots
     weights = sum(table.input_dim * table.output_dim for table in _tables(network))
     if steps is not None and steps >= _MANY_STEPS:
         return True
