@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -50,14 +50,16 @@ class Entry:
         return call_factory(self.name, self.factory, samples, seed, chosen)
 
 
-def _adaptive(name: str, builder: Callable[..., keras.Model], **fixed: Any) -> Entry:
+def _adaptive(
+    name: str, builder: Callable[..., keras.Model], relative: str | None = "din", **fixed: Any
+) -> Entry:
     def factory(
         columns: Any, history: Any, samples: Samples, seed: int, strength: float | None = None
     ) -> keras.Model:
         counted = with_counts(columns, samples.counts(), strength)
         return builder(counted, history, seed=seed, **fixed)
 
-    return Entry(name, factory, "strength", "din")
+    return Entry(name, factory, "strength", relative)
 
 
 def _with_l2(name: str, activation: str) -> Entry:
@@ -84,9 +86,36 @@ _BUILT_IN = [
     _with_l2("din-dice", "dice"),
     _adaptive("din-mba", DIN, dnn_activation="dice"),
     _adaptive("din", DIN, att_weighting="softmax"),
-    _adaptive("din-plus", DINPlus),
+    _adaptive("din-plus", DINPlus, relative=None),
 ]
 BUILT_IN = {entry.name: entry for entry in _BUILT_IN}
+
+
+def find_models(models: str | Iterable[Any] | Mapping[str, Any]) -> list[Entry]:
+    """Entries for "a,b", for a list of names and factories, or for a mapping of names to either."""
+    if isinstance(models, Mapping):
+        entries = [_named(str(name), model) for name, model in models.items()]
+    else:
+        listed = (
+            filter(None, map(str.strip, models.split(","))) if isinstance(models, str) else models
+        )
+        entries = [
+            find_model(model)
+            if isinstance(model, str)
+            else own_model(getattr(model, "__name__", "own"), model)
+            for model in listed
+        ]
+    names = [entry.name for entry in entries]
+    if not names or len(set(names)) < len(names):
+        raise DinError(f"Name one or more models, each once. Received: {names}.")
+    return entries
+
+
+def _named(name: str, model: Any) -> Entry:
+    if not isinstance(model, str):
+        return own_model(name, model)
+    entry = find_model(model)
+    return entry if name == entry.name else replace(entry, name=name, source=entry.source or model)
 
 
 def find_model(name: str) -> Entry:

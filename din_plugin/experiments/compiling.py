@@ -11,8 +11,8 @@ from din_plugin.optimizers import LazyAdam
 import tensorflow as tf
 from tensorflow import keras
 
-# With fewer steps in an epoch, compiling a stock model takes longer than it saves.
-_STEPS_THAT_REPAY_XLA = 200
+# With fewer steps in a run, compiling a stock model takes longer than it saves.
+_STEPS_THAT_REPAY_XLA = 1500
 
 
 def compile_model(model: keras.Model, settings: Settings, rows: int) -> None:
@@ -28,7 +28,7 @@ def compile_model(model: keras.Model, settings: Settings, rows: int) -> None:
     if tf.distribute.has_strategy():
         jit = False
     elif jit is None and not isinstance(model, InterestModel):
-        jit = not lazy and rows >= _STEPS_THAT_REPAY_XLA * settings.batch_size
+        jit = not lazy and rows * settings.epochs >= _STEPS_THAT_REPAY_XLA * settings.batch_size
     optimizer = (LazyAdam if lazy else keras.optimizers.Adam)(settings.learning_rate)
     model.compile(optimizer, "binary_crossentropy", jit_compile=jit)
 

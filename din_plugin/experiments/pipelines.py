@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,10 +44,25 @@ def training_batches(
 
 def predict(model: keras.Model, split: Split) -> np.ndarray:
     """The model's score for each of the split's rows, in their order."""
-    scores = model.predict(_prefetched(split.dataset(_SCORING_ROWS)), verbose=0)
+    with quiet_tracing():
+        scores = model.predict(_prefetched(split.dataset(_SCORING_ROWS)), verbose=0)
     if isinstance(scores, list | dict) or scores.size != len(split):
         raise DinError(f"The model {model.name!r} must give one probability for each row.")
     return scores.reshape(-1).astype(np.float32)
+
+
+@contextmanager
+def quiet_tracing() -> Iterator[None]:
+    """Hides the warning that TensorFlow gives when it takes several models for one, retraced."""
+
+    def relevant(record: logging.LogRecord) -> bool:
+        return "triggered tf.function retracing" not in str(record.msg)
+
+    tf.get_logger().addFilter(relevant)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(relevant)
 
 
 def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral
+from typing import Any
 
-from din_plugin.errors import DinError, require_one_of
+from din_plugin.errors import DinError, near_match, require_one_of
 
 POLICIES = {"float32": "float32", "mixed": "mixed_float16"}
 
@@ -38,6 +40,14 @@ class Settings:
         if not (math.isfinite(self.learning_rate) and self.learning_rate > 0):
             raise DinError(f"`learning_rate` must be above 0. Received: {self.learning_rate}.")
         require_one_of("precision", self.precision, list(POLICIES))
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Settings:
+        """Settings from a caller's `**keywords`, with a hint for a misspelt one."""
+        known = [each.name for each in fields(cls)]
+        for name in keywords.keys() - known:
+            raise DinError(f"There is no setting {name!r}.{near_match(name, known)}")
+        return cls(**keywords)
 
 
 def require_count(argument: str, value: int, least: int = 1) -> int:

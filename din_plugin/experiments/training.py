@@ -16,7 +16,7 @@ from din_plugin.experiments import checkpoints
 from din_plugin.experiments.compiling import compile_model, seed_dropout
 from din_plugin.experiments.devices import Placement, choose_devices, precision_scope
 from din_plugin.experiments.folders import RunFolder
-from din_plugin.experiments.pipelines import predict, training_batches
+from din_plugin.experiments.pipelines import predict, quiet_tracing, training_batches
 from din_plugin.experiments.progress import Progress
 from din_plugin.experiments.schedule import Schedule
 from din_plugin.experiments.scores import measure, require_gauc
@@ -168,7 +168,7 @@ class _Loop:
         batches, steps = training_batches(
             self.samples.train, self.settings.batch_size, self.seed, done, placement
         )
-        with placement.scope(), self.progress.epoch(done + 1, steps) as callbacks:
+        with placement.scope(), quiet_tracing(), self.progress.epoch(done + 1, steps) as callbacks:
             logs = model.fit(
                 batches, steps_per_epoch=steps, shuffle=False, callbacks=callbacks, verbose=0
             )
