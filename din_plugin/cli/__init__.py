@@ -11,8 +11,13 @@ from din_plugin.errors import DinError
 
 # Each name is a module in this package, with a function of the same name.
 COMMANDS = [
+    "compare",
     "init",
     "inspect",
+    "train",
+    "score",
+    "explain",
+    "export",
 ]
 
 app = typer.Typer(
