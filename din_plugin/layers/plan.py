@@ -40,11 +40,19 @@ class IdField(_Record):
     weight_name: str | None = None
     weight_norm: bool = True
 
+    @property
+    def input_names(self) -> list[str]:
+        return [name for name in (self.name, self.weight_name, self.length_name) if name]
+
 
 class DenseField(_Record):
     name: str
     width: int | None  # For each event, if the field belongs to a behaviour.
     transformed: bool = False
+
+    @property
+    def input_names(self) -> list[str]:
+        return [self.name]
 
 
 class Behaviour(_Record):
@@ -64,8 +72,8 @@ class Behaviour(_Record):
 
     @property
     def input_names(self) -> list[str]:
-        names = [field.name for field in (*self.id_fields, *self.values)]
-        names += [field.weight_name for field in self.id_fields if field.weight_name]
+        names = [name for field in self.id_fields for name in field.input_names]
+        names += [field.name for field in self.values]
         return names + ([self.length_name] if self.length_name else [])
 
 

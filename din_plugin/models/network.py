@@ -64,16 +64,13 @@ class Network:
         if DROPOUT in self.layers:
             dropped = self.layers[DROPOUT](list(vectors.values()), training=training)
             vectors = dict(zip(vectors, dropped, strict=True))
-        interests, terms = [], []
+        summaries = []
         for behaviour in self.plan.behaviours:
             events = self.events(batch, vectors, behaviour)
             events["query"] = self.query(vectors, behaviour)
-            interests.append(self.units[behaviour.name](events, training=training)[0])
-            if behaviour.name in self.affinities:
-                events["interest"] = interests[-1]
-                events |= {"labels": batch[LABELS]} if LABELS in batch else {}
-                terms.append(self.affinities[behaviour.name](events, training=training))
-        return self.predict(batch, vectors, interests, terms, training)
+            events |= {"labels": batch[LABELS]} if LABELS in batch else {}
+            summaries.append(self.summarize(events, behaviour, training))
+        return self.predict(batch, vectors, summaries, training)
 
     def embed(self, batch: Batch, fields: Iterable[IdField], training: bool | None) -> Batch:
         """A vector for each row of the fields, or for each event."""
@@ -111,25 +108,21 @@ class Network:
     def query(self, vectors: Batch, behaviour: Behaviour) -> tf.Tensor:
         return _join([vectors[name] for name in behaviour.queries])
 
-    def attend(
-        self, batch: Batch, vectors: Batch, behaviour: Behaviour, training: bool | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The interest of each row, and the weight of each event."""
-        inputs = {**self.events(batch, vectors, behaviour), "query": self.query(vectors, behaviour)}
-        return self.units[behaviour.name](inputs, training=training)
+    def summarize(self, events: Batch, behaviour: Behaviour, training: bool | None) -> Batch:
+        """What a history adds to each row: its `interest`, and perhaps a `term` of the logit."""
+        summary = {"interest": self.units[behaviour.name](events, training=training)[0]}
+        if behaviour.name in self.affinities:
+            summary["term"] = self.affinities[behaviour.name](events | summary, training=training)
+        return summary
 
     def predict(
-        self,
-        batch: Batch,
-        vectors: Batch,
-        interests: list[tf.Tensor],
-        terms: list[tf.Tensor],
-        training: bool | None,
+        self, batch: Batch, vectors: Batch, summaries: list[Batch], training: bool | None
     ) -> tf.Tensor:
         features = [vectors[field.name] for field in self.plan.fields]
-        features += interests
+        features += [summary["interest"] for summary in summaries]
         features += [batch[f"dense/{field.name}"] for field in self.plan.dense]
         hidden = self.layers[MLP](_join(features), training=training)
+        terms = [summary["term"] for summary in summaries if "term" in summary]
         return self.layers[PREDICTION]([hidden, *terms])
 
     def pack(self, inputs: Batch, training: bool = False) -> Batch:

@@ -40,7 +40,9 @@ def attention_weights(model: InterestModel, x: Any) -> dict[str, np.ndarray]:
             batch = network.pack(inputs)
             vectors = network.embed(batch, network.plan.id_fields(), training=False)
             for behaviour in network.plan.behaviours:
-                _, weights = network.attend(batch, vectors, behaviour, training=False)
+                events = network.events(batch, vectors, behaviour)
+                events["query"] = network.query(vectors, behaviour)
+                _, weights = network.units[behaviour.name](events, training=False)
                 shape = tf.stack([network.row_count(batch), slot_count(inputs, behaviour)])
                 places = (batch[f"{part}/{behaviour.name}"] for part in ("rows", "positions"))
                 found[behaviour.name].append(spread(weights, *places, shape).numpy())
