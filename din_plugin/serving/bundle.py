@@ -56,14 +56,16 @@ class Bundle:
     def score(self, rows: Tabular, log: Tabular | None = None) -> np.ndarray:
         """A score for each raw row, in order. See `Encoder.encode` for the arguments."""
         with open_rows(self.encoder, rows, log) as opened:
-            return np.concatenate([np.zeros(0, np.float32), *self.score_blocks(opened)])
+            blocks = (scores for _, scores in self.score_blocks(opened))
+            return np.concatenate([np.zeros(0, np.float32), *blocks])
 
-    def score_blocks(self, rows: Rows) -> Iterator[np.ndarray]:
-        """The scores of opened rows, of which only a block at a time is padded in memory."""
+    def score_blocks(self, rows: Rows) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
+        """The inputs and scores of opened rows, a block at a time so that memory is bounded."""
         cells = sum(each.maxlen * each.transform.width for each in self.encoder.inputs)
         step = max(1, _BLOCK_CELLS // cells)
         for first in range(0, rows.count, step):
-            yield self.model.predict(rows.take(slice(first, first + step)), verbose=0)[:, 0]
+            inputs = rows.take(slice(first, first + step))
+            yield inputs, self.model.predict(inputs, verbose=0)[:, 0]
 
     def save(self, folder: str | Path) -> None:
         """Writes a new folder, which appears whole or not at all and holds no pickle."""

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from din_plugin.atomic import atomic_file
+from din_plugin.data import Encoder
 from din_plugin.data.database import identifier, literal
 from din_plugin.data.files import Tabular
 from din_plugin.data.formats import plain
 from din_plugin.data.scoring import open_rows
 from din_plugin.data.store import Store
+from din_plugin.data.transforms import UNKNOWN
 from din_plugin.errors import DinError
 from din_plugin.serving.bundle import Bundle
 
@@ -23,14 +28,21 @@ _FORMATS = {
 }
 
 
+class Scored(NamedTuple):
+    """The number of rows, and of those with each kind of gap. Many gaps suggest misspelt ids."""
+
+    rows: int
+    gaps: dict[str, int]
+
+
 def score_file(
     bundle: Bundle,
     rows: Tabular,
     out: str | Path,
     log: Tabular | None = None,
     column: str = "score",
-) -> int:
-    """Writes `rows` to `out` in their order, as text, with one more column. Returns their number.
+) -> Scored:
+    """Writes `rows` to `out` in their order, as text, with one more column.
 
     `out` ends in .csv, .csv.gz, .tsv or .parquet, and appears whole or not at all. Except in
     Parquet, a cell that a spreadsheet would run as a formula gets a leading apostrophe.
@@ -46,7 +58,9 @@ def score_file(
             raise DinError(
                 f"{table.label} already has a column {column!r}. Name the new one with --column."
             )
-        for block in bundle.score_blocks(opened):
+        gaps: Counter[str] = Counter()
+        for inputs, block in bundle.score_blocks(opened):
+            gaps.update(_gaps(bundle.encoder, inputs))
             store.append("scores", block)
         scores = pa.array(store["scores"] if opened.count else [], pa.float32())
         table.db.connection.register("scores", pa.table({"score": scores}))
@@ -60,7 +74,18 @@ def score_file(
             f"WHERE NOT blank ORDER BY rowid) POSITIONAL JOIN scores) "
             f"TO {literal(draft.absolute())} ({_FORMATS[suffix]})"
         )
-        return opened.count
+        return Scored(opened.count, dict(+gaps))
+
+
+def _gaps(encoder: Encoder, inputs: dict[str, np.ndarray]) -> dict[str, int]:
+    gaps = {}
+    for each in (each for each in encoder.inputs if not each.transform.dense):
+        first = inputs[each.name][:, 0]
+        if each.behaviour:
+            gaps[f"no events in {each.behaviour}"] = int((first == 0).sum())
+        else:
+            gaps[f"a missing or unknown {each.name}"] = int((first == UNKNOWN).sum())
+    return gaps
 
 
 def _inert(cell: str) -> str:

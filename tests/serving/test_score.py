@@ -23,7 +23,7 @@ def test_small_blocks_change_nothing(bundle, rows, listed, tmp_path, monkeypatch
     expected = bundle.model.predict(bundle.encoder.encode(rows, log), verbose=0)[:, 0]
     monkeypatch.setattr(bundle_module, "_BLOCK_CELLS", 2000)
     monkeypatch.setattr(database, "BLOCK_ROWS", 7)
-    assert score_file(bundle, rows, tmp_path / "out.parquet", log) == len(rows)
+    assert score_file(bundle, rows, tmp_path / "out.parquet", log).rows == len(rows)
     written = pd.read_parquet(tmp_path / "out.parquet")
     assert written["item"].tolist() == rows["item"].tolist()
     np.testing.assert_allclose(written.score, expected, atol=1e-6)
@@ -43,9 +43,25 @@ def test_ids_stay_as_typed_and_formulas_stay_text(bundle, rows, tmp_path):
     np.testing.assert_allclose(written.score, bundle.score(typed, LOG), atol=1e-6)
 
 
+def test_unknown_ids_are_counted(bundle, rows, tmp_path):
+    odd = rows[:3].assign(item=["7", "007", None], user=["u1", "U1", "u1"], time=2e9)
+    gaps = score_file(bundle, odd, tmp_path / "out.csv", LOG).gaps
+    assert (gaps["a missing or unknown item"], gaps["no events in history"]) == (2, 1)
+
+
+def test_an_unclear_date_needs_an_option(bundle, saved, rows, tmp_path):
+    row = with_histories(rows[:1]).assign(history="", hist_rating="", hist_day="")
+    row.assign(time="01/02/2024").to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(DinError, match="--time-format"):
+        din("score", saved, tmp_path / "rows.csv")
+    printed = din("score", saved, tmp_path / "rows.csv", "--time-format", "day_first")
+    expected = bundle.score(row.assign(time="2024-02-01"))[0]
+    assert float(printed.split(",")[-1]) == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_header_alone_gives_a_header(bundle, rows, tmp_path):
     rows[:0].to_csv(tmp_path / "rows.csv", index=False)
-    assert score_file(bundle, tmp_path / "rows.csv", tmp_path / "out.csv", LOG) == 0
+    assert score_file(bundle, tmp_path / "rows.csv", tmp_path / "out.csv", LOG) == (0, {})
     assert (tmp_path / "out.csv").read_text().split() == [",".join([*rows, "score"])]
 
 
