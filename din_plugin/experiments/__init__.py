@@ -8,6 +8,7 @@ _HOMES = {
     "Diverged": "training",
     "Progress": "progress",
     "Settings": "settings",
+    "Table": "tables",
     "Trained": "training",
     "choose_devices": "devices",
     "compare": "comparison",

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from din_plugin.errors import require_one_of
 from din_plugin.serving.picture import printable
 
 Line = tuple[Sequence[float], Sequence[float]]
@@ -26,6 +27,8 @@ _AXIS_NAMES = {
 
 def learning_curves(results: dict[str, Any], x: str = "epoch", y: str = "val_gauc") -> Figure:
     """One key of each run's `history` against another. Seeds after the first are faint."""
+    require_one_of("x", x, list(_AXIS_NAMES))
+    require_one_of("y", y, list(_AXIS_NAMES))
     lines: dict[str, list[Line]] = {name: [] for name in results["models"]}
     for run in results["runs"]:
         history = run["history"]

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from din_plugin.errors import DinError, near_match
+from din_plugin.experiments import charts
 from din_plugin.experiments.tables import Table, markdown_text
 from din_plugin.metrics import rela_impr
 from din_plugin.serving.picture import printable
@@ -71,6 +73,10 @@ class Comparison:
             raise DinError("Call `compare` again with the same `out` to get the trained models.")
         return self._load(name, seed)
 
+    def curves(self, y: str = "val_gauc", x: str = "epoch") -> Figure:
+        """Learning curves. Each axis is "epoch", "seconds", "loss", "val_logloss" or "val_gauc"."""
+        return charts.learning_curves(self.results, x, y)
+
     @property
     def title(self) -> str:
         """The data and the device."""
@@ -120,6 +126,8 @@ class Comparison:
         """What a reader must know before trusting the tables."""
         models, seeds = self.results["models"], self.table["seeds"]
         notes = [f"RelaImpr is against {self.results['baseline']}. Time is training alone."]
+        if self.results["breakdown"]["odds_correction"] != 1:
+            notes.append("Training has another share of negatives than test, which skews log loss.")
         if seeds.max() > 1:
             notes.append("± is the standard deviation over seeds.")
         if len(models) > 1 and (seeds == 1).any():

@@ -37,7 +37,7 @@ def digest(content: Any) -> str:
 def model_folder(root: RunFolder, name: str) -> RunFolder:
     """Any name gets a folder of its own inside `root`, on any file system."""
     plain = re.sub(r"[^a-z0-9-]", "_", name.lower())[:60]
-    return root / "models" / (name if plain == name else f"{plain}.{digest(name)}")
+    return root / "models" / (name if name and plain == name else f"{plain}.{digest(name)}")
 
 
 def run_folder(folder: RunFolder, choice: dict[str, Any], seed: int) -> RunFolder:
