@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,10 @@ def connect(folder: Path) -> Iterator[Database]:
     except duckdb.Error:
         raise DinError(f"DIN_MEMORY_LIMIT is {limit!r}. Set it to a size such as 4GB.") from None
     try:
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        connection.execute("SET TimeZone = 'UTC'")
+        # In a notebook without ipywidgets there is no bar, and DuckDB refuses to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            connection.execute("SET enable_progress_bar = false")
         yield Database(connection, folder)
     except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
         raise DinError(
