@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import json
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ class Comparison:
         table["gauc_sd"], table["seeds"] = models["gauc"].std(), models["gauc"].count()
         base = table["gauc"].get(self.results["baseline"], 0.5)
         # Against a base that is no better than chance, the ratio would have the wrong sign.
-        table["rela_impr"] = rela_impr(table["gauc"], base) if base > 0.5 else float("nan")
+        table["rela_impr"] = [rela_impr(g, base) if base > 0.5 else math.nan for g in table["gauc"]]
         return table
 
     def difference(self, model: str, versus: str) -> dict[str, Any]:
@@ -95,7 +96,7 @@ class Comparison:
             cells = [f"{row.gauc:.4f}{spread}", f"{row.auc:.4f}", f"{row.logloss:.4f}", gain]
             cells += [f"{row.seconds:,.0f} s"]
             rows.append(
-                [name, *(cells if row.seeds else ["diverged", *"----"]), f"{row.seeds:.0f}"]
+                [str(name), *(cells if row.seeds else ["diverged", *"----"]), f"{row.seeds:.0f}"]
             )
         return Table(["Model", "GAUC", "AUC", "Log loss", "RelaImpr", "Time", "Seeds"], rows)
 
@@ -146,6 +147,9 @@ class Comparison:
         last = self.results["settings"]["epochs"]
         if rising := dict.fromkeys(r["model"] for r in self.runs if r.get("best_epoch") == last):
             notes.append(f"Best in the last epoch, so more may help: {', '.join(rising)}.")
+        full = dict.fromkeys(r["model"] for r in self.runs if r.get("precision") == "float32")
+        if full and self.results["settings"]["precision"] == "mixed":
+            notes.append(f"Trained in float32, as stock layers need: {', '.join(full)}.")
         for run in self.runs:
             if run["status"] == "diverged":
                 notes.append(f"{run['model']} diverged with seed {run['seed']}, which is left out.")

@@ -74,6 +74,7 @@ class ModelRuns:
         """Trains one seed, and only then scores the test rows."""
         folder, label = self._folder(options, seed), f"{self.entry.name} seed {seed}"
         if folder.read_json(RESULT) is not None:
+            self.progress.named(label).say("finished in an earlier run")
             return
         record: dict[str, Any] = {"model": self.entry.name, "seed": seed, "options": options}
         try:

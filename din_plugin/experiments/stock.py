@@ -54,7 +54,7 @@ def build(
         )
     if name in _NEED_LENGTHS:
         columns = [_with_length(column, history) for column in columns]
-    offered = dict.fromkeys(_COLUMN_ARGUMENTS, columns)
+    offered: dict[str, Any] = dict.fromkeys(_COLUMN_ARGUMENTS, columns)
     offered |= {"history_feature_list": history, "seed": seed}
     options |= {key: value for key, value in offered.items() if accepts(builder, key)}
     if l2 is not None:

@@ -131,7 +131,8 @@ class _Loop:
 
     def run(self, folder: RunFolder | None) -> Trained:
         model, settings = self.model, self.settings
-        schedule, best = Schedule(self._rate()), []
+        schedule = Schedule(self._rate())
+        best: list[np.ndarray] = []
         if folder and (saved := checkpoints.restore(folder, model)):
             schedule, best = saved
             if not schedule.finished:
