@@ -106,6 +106,7 @@ class Matcher(tfrs.Model):
         codes, features = self._samples.item_codes, self._samples.encoder.items.features
         items = self.towers.item({name: table[codes] for name, table in features.items()})
         index = tfrs.layers.factorized_top_k.BruteForce(self.towers.query, min(k, len(codes)))
+        index.towers = self.towers  # So that a SavedModel of the index has their weights.
         return index.index(items, tf.constant(codes))
 
     def shortlists(

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from din_plugin import DinError
+from din_plugin import DinError, Ranker
 from din_plugin.data import prepare
 from din_plugin.serving.matching import Matcher
 from din_plugin.serving.shortlists import Shortlists
+
+import tensorflow as tf
 
 from tests.data.logs import spec_with
 from tests.serving.examples import LOG
@@ -46,6 +48,38 @@ def test_asking_for_too_many_leaves_empty_places(samples, matcher, bundle):
     inputs, _ = samples.test.with_candidates(lists.rows[:1], lists.items[:1]).arrays()
     chances = 1 / (1 + np.exp(-reranked.scores[0]))
     np.testing.assert_allclose(chances, bundle.model.predict(inputs, verbose=0)[:, 0], atol=1e-6)
+
+
+def test_skipping_the_misses_changes_no_rank(samples, matcher, bundle):
+    lists = matcher.shortlists(samples.test, 20)
+    ranks = lists.reranked(bundle.model).ranks()
+    assert np.isinf(ranks).any() and (ranks != lists.ranks()).any()
+    np.testing.assert_array_equal(lists.reranked(bundle.model, only_hits=True).ranks(), ranks)
+
+
+def test_pairs_draw_from_each_list_and_spare_no_held_out_item(samples, matcher):
+    lists = matcher.shortlists(samples.train, 10)
+    pairs, hits = lists.pairs(20), np.isfinite(lists.ranks())
+    drawn = pairs.candidates().reshape(hits.sum(), 21)
+    assert not hits.all() and (pairs.labels.reshape(-1, 21) == [1] + [0] * 20).all()
+    assert all(set(row) <= set(items) for row, items in zip(drawn, lists.items[hits], strict=True))
+    assert samples.is_positive(pairs.users, pairs.candidates())[pairs.labels == 0].any()
+    assert (lists.pairs(20, seed=1).candidates() != pairs.candidates()).any()
+
+
+def test_a_saved_index_feeds_the_ranker(samples, matcher, bundle, tmp_path):
+    inputs, _ = samples.test.take([0])
+    items = samples.encoder.items
+    user = {name: value for name, value in inputs.items() if name not in items.features}
+    index = matcher.index(k=5)
+    index(user)
+    tf.saved_model.save(index, str(tmp_path))
+    codes = tf.saved_model.load(str(tmp_path))(user)[1].numpy()[0]
+    lists = matcher.shortlists(samples.test, 5, rows=[0], repeats=True)
+    assert codes.tolist() == lists.items[0].tolist()
+    candidates = {name: table[codes] for name, table in items.features.items()}
+    best, _ = Ranker(bundle.model).top_k({n: v[0] for n, v in user.items()}, candidates, 3)
+    assert list(best) == np.argsort(-lists.reranked(bundle.model).scores[0])[:3].tolist()
 
 
 def test_quality_by_hand(samples):
