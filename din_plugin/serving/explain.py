@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from din_plugin.atomic import atomic_file
 from din_plugin.data import Encoder, Samples, Split
 from din_plugin.data.files import Tabular
+from din_plugin.data.scoring import open_rows
 from din_plugin.data.transforms import FIRST_ID, Transform
 from din_plugin.errors import DinError, require_one_of
 from din_plugin.models.model import InterestModel
@@ -111,9 +112,10 @@ def explain_rows(
     """The attention for raw rows, as `Encoder.encode` takes them, that share one history."""
     name = _behaviour(encoder, behaviour)
     coded = _with_item_codes(encoder, name)
-    inputs = coded.encode(rows, log)
+    with open_rows(coded, rows, log) as opened:
+        _check_count(opened.count)
+        inputs = opened.take(slice(None))
     codes, histories = (inputs.pop(e.name) for e in coded.inputs if e.transform.name == _CODE)
-    _check_count(len(codes))
     if (histories != histories[0]).any():
         raise DinError("The rows have different histories. Keep the rows of one user and time.")
     return _explanation(model, encoder, inputs, name, histories[0], codes[:, 0])
@@ -186,11 +188,11 @@ def _contrasting(
 def _with_item_codes(encoder: Encoder, behaviour: str) -> Encoder:
     """An encoder with one more feature, the item's code: a model's ids do not lead to titles."""
     spec = encoder.spec
-    features = {
-        name: {"features": [*(each.features or spec.candidate), *[_CODE] * (name == behaviour)]}
-        for name, each in spec.behaviour.items()
-        if each.features or name != behaviour
-    }
+    features: dict[str, dict[str, list[str]]] = {name: {"features": []} for name in spec.behaviour}
+    for each in encoder.inputs:
+        if each.behaviour and each.transform.group == "candidate":
+            features[each.behaviour]["features"].append(each.transform.name)
+    features[behaviour]["features"].append(_CODE)
     spec = spec.updated({"candidate": {_CODE: {"column": spec.log.item}}, "behaviour": features})
     code = Transform(_CODE, "candidate", "item_id", spec.candidate[_CODE], encoder.items.ids)
     return replace(encoder, spec=spec, transforms={**encoder.transforms, _CODE: code})
