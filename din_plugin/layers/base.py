@@ -27,6 +27,10 @@ class Layer(keras.layers.Layer):
         if "call" in vars(cls):
             cls.call = without_autograph(cls.call)
 
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        super().build_from_config(config)
+        self.built = True  # Or the first call would make the weights a second time.
+
     def add_full_precision_weight(
         self, name: str, shape: Any, initializer: Any, **kwargs: Any
     ) -> tf.Variable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +36,8 @@ def plain_errors() -> Iterator[None]:
         found = re.search(rf"assertion failed: \[{_MARK}(.*)", error.message)
         if found is None:
             raise
-        message, *shown = found[1].split(" [[")[0].rstrip().removesuffix("]").split("] [")
+        text = codecs.escape_decode(found[1].encode())[0].decode()  # type: ignore[attr-defined]
+        message, *shown = text.split(" [[")[0].rstrip().removesuffix("]").split("] [")
         raise DinError(message.format(*shown) if shown else message) from None
 
 

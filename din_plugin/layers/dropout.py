@@ -9,6 +9,7 @@ from din_plugin._deepctr import register
 from din_plugin.errors import DinError
 from din_plugin.layers.base import Layer
 from din_plugin.ops.context import replica_id
+from din_plugin.ops.noise import random_mask
 
 import tensorflow as tf
 
@@ -37,11 +38,11 @@ class Dropout(Layer):
         draw = (self.draws + 1) % _PERIOD
         self.draws.assign(draw)
         parts = tf.nest.flatten(inputs)
-        stream = self.seed + tf.cast(replica_id(), tf.int32) * len(parts)
         dropped = []
         for index, part in enumerate(parts):
-            seed = tf.stack([stream + index, tf.cast(draw, tf.int32)])
-            kept = tf.random.stateless_uniform(tf.shape(part), seed, alg="philox") >= self.rate
+            kept = random_mask(
+                tf.shape(part), 1 - self.rate, [self.seed, index, replica_id(), draw]
+            )
             dropped.append(part * tf.cast(kept, part.dtype) / (1 - self.rate))
         return tf.nest.pack_sequence_as(inputs, dropped)
 

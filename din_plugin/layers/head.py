@@ -93,11 +93,12 @@ class Prediction(Layer):
 
     def build(self, input_shape: list[tf.TensorShape]) -> None:
         glorot = keras.initializers.GlorotUniform(self.seed)
-        self.kernel = self.add_weight("kernel", (input_shape[0][-1], 1), initializer=glorot)
+        width = tf.nest.flatten(input_shape)[0][-1]
+        self.kernel = self.add_weight("kernel", (width, 1), initializer=glorot)
         self.bias = self.add_weight("bias", (1,), initializer="zeros")
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
-        hidden, *terms = inputs
+        hidden, *terms = tf.nest.flatten(inputs)  # A saved list of one comes back bare.
         logit = sum(terms, hidden @ self.kernel + self.bias)
         return keras.activations.sigmoid(logit) if self.task == "binary" else logit
 

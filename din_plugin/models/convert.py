@@ -27,15 +27,15 @@ from tensorflow import keras
 _SETTLED = 1000.0
 
 
-def from_deepctr(model: keras.Model | str | os.PathLike[str]) -> InterestModel:
+def from_deepctr(model: keras.Model | str | os.PathLike[str], **loading: Any) -> InterestModel:
     """A trained `deepctr.models.DIN`, or the path of a saved one, as the plugin's model.
 
     It takes the same inputs and predicts the same. For that it keeps the rules that stock trained
     under, faults included: which slots count as padding, and which fields are compared. Compile it
-    to go on training; the optimiser starts afresh.
+    to go on training; the optimiser starts afresh. Other arguments go to `load_model`.
     """
     if not isinstance(model, keras.Model):
-        model = load_model(model, compile=False)
+        model = load_model(model, compile=False, **loading)
     attention, dnn, logit, prediction = _main_layers(model)
     reader = _Reader(model)
     layers = [

@@ -50,6 +50,7 @@ def _trimmed(plan: Plan, inputs: arrays.Arrays) -> arrays.Arrays:
             isinstance(ids, np.ndarray)
             and ids.dtype.kind in "iu"
             and ids.ndim == 2
+            and ids.size
             and ids.shape == histories[0].shape
             for ids in histories
         ):
@@ -86,7 +87,7 @@ def _suspect_rows(values: Any, table_size: int | None) -> np.ndarray:
         return none
     limit = table_size or 2**31
     if values.dtype.kind == "f":
-        wrong = ~np.isfinite(values)
+        wrong = ~(np.abs(values) <= np.finfo(np.float32).max)
         if table_size is not None:
             wrong |= (values < 0) | (values >= min(limit, 2**24)) | (values != np.floor(values))
     else:

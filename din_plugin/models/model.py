@@ -20,6 +20,7 @@ from din_plugin.models.inference import BulkPredictor
 from din_plugin.models.network import LABELS, Network, is_packed
 from din_plugin.models.running import Runner
 from din_plugin.models.streaming import ArrayBatches
+from din_plugin.ops import context
 from din_plugin.optimizers import LazyAdam
 
 import tensorflow as tf
@@ -43,8 +44,16 @@ class InterestModel(keras.Model):
     `jit_compile` unset, steps compile where that is faster; True and False force the choice.
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    # Keras saves a subclass's graph only if its constructor has exactly these arguments.
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        name: str | None = None,
+        trainable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(inputs=inputs, outputs=outputs, name=name, trainable=trainable, **kwargs)
         self.input_spec = None  # The packer judges inputs, and names the feature when it objects.
 
     @cached_property
@@ -201,6 +210,7 @@ class InterestModel(keras.Model):
             predictions = self(self._with_labels(x, y), training=True)
             loss = self.compute_loss(x, y, predictions, sample_weight)
             self._validate_target_and_loss(y, loss)
+            loss = self._over_global_batch(loss, predictions)
             loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
         variables = self.trainable_variables
         gradients = tape.gradient(loss, variables)
@@ -215,6 +225,17 @@ class InterestModel(keras.Model):
         with promise:
             self.optimizer.apply_gradients(zip(gradients, variables, strict=True))
         return predictions
+
+    def _over_global_batch(self, loss: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
+        """Keras averages the replicas' mean losses, which is wrong when their shares differ."""
+        replicas = context.replica_count()
+        reductions = {getattr(part, "reduction", "auto") for part in tf.nest.flatten(self.loss)}
+        if replicas == 1 or not reductions <= {"auto", "sum_over_batch_size"}:
+            return loss
+        rows = tf.cast(tf.shape(predictions)[0], loss.dtype)
+        share = rows * replicas / context.sum_over_replicas(rows)
+        penalties = sum(tf.cast(penalty, loss.dtype) for penalty in self.losses) / replicas
+        return (loss - penalties) * share + penalties
 
     def _with_labels(self, x: Any, y: Any) -> Any:
         if y is None or not self.network.affinities:

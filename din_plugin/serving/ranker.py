@@ -91,7 +91,7 @@ class Ranker:
     def top_k(
         self, user: Mapping[str, Any], candidates: Any, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The positions and scores of the best `k` candidates, best first; ties keep their order."""
+        """The positions and scores of the best `k` candidates, best first; ties stay in order."""
         if k < 0:
             raise DinError(f"`k` must be 0 or more. Received: {k}.")
         scores = self.score(user, candidates)
