@@ -54,7 +54,14 @@ class RunFolder:
         self._write(name, lambda file: file.write(text.encode()))
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
-        self._write(name, lambda file: np.savez(file, **arrays))
+        def fill(file: BinaryIO) -> None:
+            # NumPy 1's `savez` leaves its archive open on a full disk, and complains at exit.
+            with zipfile.ZipFile(file, "w") as archive:
+                for key, array in arrays.items():
+                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+        self._write(name, fill)
 
     def _read(self, name: str, parse: Callable[[bytes], Any]) -> Any:
         path = self.path / name
