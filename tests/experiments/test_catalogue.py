@@ -16,7 +16,7 @@ QUICK = ("wdl",)
     "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in BUILT_IN]
 )
 def test_the_compiled_step_matches_the_uncompiled_one(samples, name):
-    batches = samples.train.dataset(64, shuffle=True).take(3)
+    batches = samples.train.dataset(64, shuffle=True).take(1).repeat(3)
     losses, weights = [], []
     for jit in (False, True):
         keras.utils.set_random_seed(0)

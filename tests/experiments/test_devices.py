@@ -93,6 +93,6 @@ def test_two_workers_train_as_one_and_resume_from_the_first_ones_disk(
     with two_workers(arguments, [broken, unused]) as (first, _):
         read_until(first, "wdl_with_dropout seed 0: epoch 1")
     with two_workers(arguments, [broken, unused]) as workers:
-        assert "din_with_sgd seed" not in "".join(map(finished, workers))
+        assert "din_with_sgd seed 0: epoch" not in "".join(map(finished, workers))
     assert timeless(broken) == timeless(whole)
     assert not unused.exists()

@@ -1,9 +1,11 @@
 import runpy
 import sys
 
+import numpy as np
 import pytest
 
 from din_plugin.experiments import load_results
+from din_plugin.experiments.catalogue import find_models
 
 from tests.experiments.processes import ROOT
 
@@ -52,10 +54,23 @@ def test_regularizers(run, briefly, tmp_path):
     assert len(list(folder.glob("*.png"))) == 3
 
 
-@pytest.mark.parametrize(("study", "variants"), [("activations", 3), ("attention", 7)])
-def test_ablations(run, briefly, study, variants):
-    run("ablations", study, *briefly)
-    assert len(finished_models(f"runs/{study}/shop")) == variants
+def test_ablations(run, briefly):
+    run("ablations", "activations", *briefly)
+    assert finished_models("runs/activations/shop") == ["relu", "prelu", "dice"]
+
+
+def test_the_attention_variants_all_differ(samples):
+    variants = runpy.run_path(str(ROOT / "recipes" / "ablations.py"))["STUDIES"]["attention"]
+    inputs, _ = samples.test.take(range(64))
+    scores = set()
+    for entry in find_models(variants):
+        model = entry.build(samples)
+        # Tables start so near zero that every kind of attention would give the same scores.
+        rng = np.random.default_rng(0)
+        for weight in model.trainable_weights:
+            weight.assign(rng.normal(0, 0.1, weight.shape))
+        scores.add(model(inputs).numpy().tobytes())
+    assert len(scores) == len(variants) == 7
 
 
 def test_study(run, shop_folder):
