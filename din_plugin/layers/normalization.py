@@ -7,7 +7,7 @@ from typing import Any
 from din_plugin._deepctr import register
 from din_plugin.errors import DinError
 from din_plugin.layers.base import Layer
-from din_plugin.ops.dice import dice, moments
+from din_plugin.ops.dice import Moments, dice, dice_on_batch, moments
 
 import tensorflow as tf
 
@@ -32,21 +32,35 @@ class _Standardizing(Layer):
         self, inputs: tf.Tensor, mask: tf.Tensor | None = None, training: bool | None = None
     ) -> tf.Tensor:
         values = tf.cast(inputs, self.dtype)
-        if training and self.trainable:
-            flat = values if values.shape.rank == 2 else tf.reshape(values, [-1, values.shape[-1]])
-            real = None if mask is None else tf.reshape(tf.cast(mask, tf.bool), [-1])
-            if real is not None and values.shape.rank != 2:
-                # Padding may hold anything, and NaN times zero is NaN.
-                flat = tf.where(real[:, None], flat, tf.zeros_like(flat))
-            mean, variance, count = moments(flat, real)
-            self._track(mean, variance, count)
-        else:
-            mean, variance = self.moving_mean, self.moving_variance
-        standardized = (values - mean) * tf.math.rsqrt(variance + self.epsilon)
-        return tf.cast(self._finish(values, standardized), inputs.dtype)
+        if not (training and self.trainable):
+            precision = tf.math.rsqrt(self.moving_variance + self.epsilon)
+            return tf.cast(self._apply(values, self.moving_mean, precision), inputs.dtype)
+        is_flat = values.shape.rank == 2
+        flat = values if is_flat else tf.reshape(values, [-1, values.shape[-1]])
+        real = (
+            tf.ones_like(flat[:, 0])
+            if mask is None
+            else tf.reshape(tf.cast(mask, flat.dtype), [-1])
+        )
+        if mask is not None and not is_flat:
+            # Padding may hold anything, and NaN times zero is NaN.
+            flat = tf.where(real[:, None] > 0, flat, tf.zeros_like(flat))
+        batch = moments(flat, real)
+        self._track(batch.mean, batch.variance, batch.size)
+        result = self._apply_on_batch(
+            flat, real, batch, tf.math.rsqrt(batch.variance + self.epsilon)
+        )
+        if not is_flat:
+            result = tf.ensure_shape(tf.reshape(result, tf.shape(values)), values.shape)
+        return tf.cast(result, inputs.dtype)
 
-    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
+    def _apply(self, values: tf.Tensor, mean: tf.Tensor, precision: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
+
+    def _apply_on_batch(
+        self, values: tf.Tensor, real: tf.Tensor, batch: Moments, precision: tf.Tensor
+    ) -> tf.Tensor:
+        return self._apply(values, batch.mean, precision)
 
     def _track(self, mean: tf.Tensor, variance: tf.Tensor, count: tf.Tensor) -> None:
         # Dividing by 1 − momentumᵗ removes the initial values, as Adam does for its moments.
@@ -85,8 +99,13 @@ class Dice(_Standardizing):
         self.alpha = self.add_full_precision_weight("alpha", input_shape[-1:], "zeros")
         super().build(input_shape)
 
-    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
-        return dice(values, standardized, self.alpha)
+    def _apply(self, values: tf.Tensor, mean: tf.Tensor, precision: tf.Tensor) -> tf.Tensor:
+        return dice(values, mean, precision, self.alpha)
+
+    def _apply_on_batch(
+        self, values: tf.Tensor, real: tf.Tensor, batch: Moments, precision: tf.Tensor
+    ) -> tf.Tensor:
+        return dice_on_batch(values, real, batch, precision, self.alpha)
 
 
 @register
@@ -101,5 +120,5 @@ class BatchNorm(_Standardizing):
         self.beta = self.add_full_precision_weight("beta", input_shape[-1:], "zeros")
         super().build(input_shape)
 
-    def _finish(self, values: tf.Tensor, standardized: tf.Tensor) -> tf.Tensor:
-        return standardized * self.gamma + self.beta
+    def _apply(self, values: tf.Tensor, mean: tf.Tensor, precision: tf.Tensor) -> tf.Tensor:
+        return (values - mean) * (precision * self.gamma) + self.beta

@@ -9,6 +9,7 @@ from typing import Any
 from din_plugin.layers.activations import is_built_in
 from din_plugin.layers.embedding import AdaptiveEmbedding
 from din_plugin.models.network import Network
+from din_plugin.ops.context import call_directly
 from din_plugin.optimizers import LazyAdam
 
 import tensorflow as tf
@@ -48,7 +49,7 @@ class Step:
         if (kind, compiled) not in self._functions:
             with self._tracing:
                 self._functions[kind, compiled] = self._trace(data, kind, compiled)
-        return self._functions[kind, compiled](*tensors)
+        return call_directly(self._functions[kind, compiled], tensors)
 
     def _trace(self, data: tuple[Any, ...], kind: Any, compiled: bool) -> Callable:
         if (kind, compiled) in self._functions:  # Another thread got there first.

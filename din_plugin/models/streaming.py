@@ -17,6 +17,7 @@ import numpy as np
 from din_plugin.errors import DinError
 from din_plugin.models import arrays
 from din_plugin.models.feeding import Data, Feeder
+from din_plugin.ops.context import call_directly
 
 import tensorflow as tf
 
@@ -85,10 +86,14 @@ class RowPacker:
         self.sizes = feeder.no_preference
 
     def __call__(self, rows: np.ndarray) -> Data:
-        return self._pack(arrays.take_rows(self._data, rows), tf.constant(self.sizes))[0]
+        return self._run(rows)[0]
 
     def needed_sizes(self, rows: np.ndarray) -> np.ndarray:
-        return self._pack(arrays.take_rows(self._data, rows), tf.constant(self.sizes))[1].numpy()
+        return self._run(rows)[1].numpy()
+
+    def _run(self, rows: np.ndarray) -> tuple[Data, tf.Tensor]:
+        data, sizes = arrays.take_rows(self._data, rows), tf.constant(self.sizes)
+        return call_directly(self._pack, tf.nest.flatten((data, sizes), expand_composites=True))
 
     def choose_sizes(self, batches: list[np.ndarray]) -> None:
         """Picks the least sizes that nearly all of these batches fit, to compile just one shape."""

@@ -15,17 +15,17 @@ import tensorflow as tf
 
 # A block of pairs fits the cache. Fixed sizes also mean that each function compiles just once.
 BLOCK_CANDIDATES = 512
-BLOCK_EVENTS = 8
+SMALL_BLOCK, LARGE_BLOCK = 8, 24
+_SEEN_BY_UNIT = ("keys", "extra", "recency", "positions")
 
 
 class Crossing:
-    """Args:
-    compiled: Whether to run the two heavy parts under XLA, on blocks filled to a fixed size.
-    """
+    """With `compiled`, the two heavy parts run under XLA, on blocks filled to a fixed size."""
 
-    def __init__(self, network: Network, compiled: bool) -> None:
+    def __init__(self, network: Network, compiled: bool, warming: Any = False) -> None:
         self._network = network
         self._compiled = compiled
+        self._warming = warming
         prepare = tf.function(autograph=False, jit_compile=True) if compiled else lambda f: f
         self._score_pairs = {
             name: prepare(unit.score_pairs)
@@ -73,22 +73,42 @@ class Crossing:
                     rows |= {f"{key}/{behaviour.name}": value for key, value in summary.items()}
             return self._finish(rows)[:, 0]
 
-        return self._in_blocks(score, varying, BLOCK_CANDIDATES, parallel=1)
+        return self._in_blocks(score, varying, count)
 
     def _summarize(self, query: tf.Tensor, events: Batch, behaviour: Behaviour, size: Any) -> Batch:
         unit = self._network.units[behaviour.name]
         alone = events | {"query": query[:1]}
         if isinstance(unit, LocalActivationUnit):
-            score_pairs = self._score_pairs[behaviour.name]
-            scores = self._in_blocks(
-                lambda block: tf.transpose(score_pairs(query, block)), events, BLOCK_EVENTS, 2
-            )
-            summary = {"interest": unit.pool_pairs(tf.transpose(scores), events)}
+            scores = self._score_events(self._score_pairs[behaviour.name], query, events)
+            summary = {"interest": unit.pool_pairs(scores, events)}
         else:
             summary = {"interest": _repeat(unit(alone)[0], size)}
         if behaviour.name in self._network.affinities:
             summary["term"] = self._network.affinities[behaviour.name].score_pairs(query, alone)
         return summary
+
+    def _score_events(self, score_pairs: Callable, query: tf.Tensor, events: Batch) -> tf.Tensor:
+        """`(candidates, events)`: large blocks of events first, and small ones for the rest."""
+        count = tf.size(events["rows"])
+        events = {key: events[key] for key in _SEEN_BY_UNIT if key in events}
+
+        # A warm-up goes on to the end of a large block and a small one, so that both compile.
+        work = tf.where(self._warming, (count // LARGE_BLOCK + 1) * LARGE_BLOCK + 1, count)
+        if self._compiled:
+            events = {key: fill(value, count + 2 * LARGE_BLOCK) for key, value in events.items()}
+
+        def step(start: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            size = tf.where(work - start > LARGE_BLOCK - SMALL_BLOCK, LARGE_BLOCK, SMALL_BLOCK)
+            block = {key: value[start : start + size] for key, value in events.items()}
+            return start + size, tf.concat([scores, score_pairs(query, block)], axis=1)
+
+        _, scores = tf.while_loop(
+            lambda start, _: start < work,
+            step,
+            (tf.constant(0), tf.zeros([tf.shape(query)[0], 0])),
+            (tf.TensorShape([]), tf.TensorShape([None, None])),
+        )
+        return scores[:, :count]
 
     def _predict(self, rows: Batch) -> tf.Tensor:
         summaries = [
@@ -97,22 +117,22 @@ class Crossing:
         ]
         return self._network.predict(rows, rows, summaries, training=False)
 
-    def _in_blocks(self, work: Callable, tensors: Batch, size: int, parallel: int) -> tf.Tensor:
-        """`work` on so many entries at a time, with its results joined along the first axis."""
-        count = tf.shape(next(iter(tensors.values())))[0]
-        blocks = tf.maximum((count + size - 1) // size, 1)
-        if self._compiled:
-            tensors = {name: fill(value, blocks * size) for name, value in tensors.items()}
+    def _in_blocks(self, score: Callable, candidates: Batch, count: tf.Tensor) -> tf.Tensor:
+        def step(start: tf.Tensor, scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            end = start + BLOCK_CANDIDATES
+            block = {name: value[start:end] for name, value in candidates.items()}
+            if self._compiled:
+                block = {name: fill(value, BLOCK_CANDIDATES) for name, value in block.items()}
+            return end, tf.concat([scores, score(block)], axis=0)
 
-        def step(index: tf.Tensor, results: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            block = {name: value[index * size :][:size] for name, value in tensors.items()}
-            return index + 1, results.write(index, work(block))
-
-        results = tf.TensorArray(tf.float32, blocks, infer_shape=False)
-        _, results = tf.while_loop(
-            lambda index, _: index < blocks, step, (0, results), parallel_iterations=parallel
+        _, scores = tf.while_loop(
+            lambda start, _: start < count,
+            step,
+            (tf.constant(0), tf.zeros([0])),
+            (tf.TensorShape([]), tf.TensorShape([None])),
+            parallel_iterations=1,
         )
-        return results.concat()[:count]
+        return scores[:count]
 
 
 def _inputs_of(

@@ -13,6 +13,7 @@ from din_plugin.layers.checks import plain_errors
 from din_plugin.models import arrays
 from din_plugin.models.model import InterestModel
 from din_plugin.models.stepping import layers_compile
+from din_plugin.ops.context import call_directly, ops_in_sequence
 from din_plugin.serving.crossing import BLOCK_CANDIDATES, Crossing
 
 import tensorflow as tf
@@ -58,6 +59,7 @@ class Ranker:
         self._dense = {field.name for field in plan.dense}
         self._functions: dict[Any, tuple[Callable, Callable]] = {}
         self._warming = threading.Lock()
+        self._not_warming = tf.constant(False)
 
     def score(self, user: Mapping[str, Any], candidates: Any) -> np.ndarray:
         """One score for each candidate.
@@ -136,7 +138,8 @@ class Ranker:
                 if key not in self._functions:
                     self._functions[key] = self._warm_up(list(row), list(rows), tensors)
         plain, compiled = self._functions[key]
-        return (plain if few else compiled)(*tensors).numpy()
+        with ops_in_sequence():
+            return call_directly(plain if few else compiled, [self._not_warming, *tensors]).numpy()
 
     def _warm_up(
         self, user: list[str], candidates: list[str], tensors: list[tf.Tensor]
@@ -147,14 +150,15 @@ class Ranker:
             specs.append(tf.TensorSpec([1 if name in user else None, *widths], tensor.dtype))
 
         def traced(compiled: bool) -> Callable:
-            crossing = Crossing(self.model.network, compiled)
-
-            def run(*inputs: tf.Tensor) -> tf.Tensor:
+            def run(warming: tf.Tensor, *inputs: tf.Tensor) -> tf.Tensor:
                 row = dict(zip(user, inputs, strict=False))
-                return crossing(row, dict(zip(candidates, inputs[len(user) :], strict=True)))
+                rows = dict(zip(candidates, inputs[len(user) :], strict=True))
+                return Crossing(self.model.network, compiled, compiled and warming)(row, rows)
 
-            function = tf.function(run, autograph=False).get_concrete_function(*specs)
-            function(*tensors)
+            flag = tf.TensorSpec((), tf.bool)
+            with ops_in_sequence():
+                function = tf.function(run, autograph=False).get_concrete_function(flag, *specs)
+                function(tf.constant(True), *tensors)
             return function
 
         plain = traced(False)
