@@ -47,11 +47,3 @@ def draw(
             allowed[positives_of(positives, int(users[rows[0]]))] = 0
             drawn[rows] = rng.choice(len(weights), len(rows), p=allowed / allowed.sum())
     return drawn
-
-
-def draw_from_lists(
-    rng: np.random.Generator, usable: np.ndarray, lists: np.ndarray, fallback: np.ndarray
-) -> np.ndarray:
-    """Draws from the first `usable[i]` items of `lists[i]`; a row with none keeps `fallback`."""
-    places = rng.integers(np.maximum(usable, 1)[:, None], size=fallback.shape)
-    return np.where(usable[:, None] > 0, np.take_along_axis(lists, places, axis=1), fallback)

@@ -14,7 +14,6 @@ from din_plugin.data.counts import count_ids
 from din_plugin.data.encoder import Encoder
 from din_plugin.data.store import Store
 from din_plugin.data.timeline import PARTS, TRAIN
-from din_plugin.data.transforms import FIRST_ID
 from din_plugin.data.windows import cut_windows
 from din_plugin.errors import DinError
 
@@ -147,30 +146,6 @@ class Split:
         return Split(
             self._store, self._encoder, self._part, events, codes.shape[1], lambda _: codes
         )
-
-    def with_negatives_from(self, lists: Any, count: int | None = None) -> Split:
-        """The same events, with `count` negatives each from its own row of item codes in `lists`.
-
-        `lists` has a row for each of `event_rows`. Zeros and the user's positives in it are never
-        drawn, and an event with nothing else gets ordinary negatives.
-        """
-        store, events = self._store, self._events
-        count = self.group_size - 1 if count is None else count
-        if not self._encoder.spec.sampling or count < 1:
-            raise DinError("Drawing from lists needs `negatives` in the spec, and a count above 0.")
-        codes = self._checked_codes(lists, len(events))
-        barred = negatives.is_positive(store["positives"], store["user"][events][:, None], codes)
-        barred |= codes < FIRST_ID
-        codes = np.take_along_axis(codes, np.argsort(barred, axis=1, kind="stable"), axis=1)
-        usable = (~barred).sum(axis=1)
-
-        def choose(epoch: int) -> np.ndarray:
-            ordinary = _draw(store, self._encoder, self._part, events, count, epoch)
-            rng = np.random.default_rng([self._encoder.spec.seed, self._part, epoch, 1])
-            drawn = negatives.draw_from_lists(rng, usable, codes, ordinary)
-            return np.column_stack([store["item"][events], drawn])
-
-        return Split(store, self._encoder, self._part, events, 1 + count, choose)
 
     def counts(self) -> dict[str, np.ndarray]:
         """Each id's occurrences in epoch 0, by embedding table. Padding counts as 0."""

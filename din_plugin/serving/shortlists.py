@@ -24,8 +24,8 @@ class Shortlists:
     def pairs(self, negatives: int = 3, seed: int = 0) -> Split:
         """Rows to train a ranker on: each event whose item is listed, and others from its list.
 
-        Unlike `Split.with_negatives_from`, the draw does not spare the user's later items. Among
-        so few candidates, sparing them would tell the ranker which ones are held out.
+        Unlike the spec's negatives, the draw does not spare the user's later items. Among so few
+        candidates, sparing them would tell the ranker which ones are held out.
         """
         own = self.split.candidates()[self.rows][:, None]
         others = (self.items > 0) & (self.items != own)

@@ -61,19 +61,6 @@ def test_rows_take_any_candidates(rich):
         rich.test.with_candidates(rows, codes + 1000)
 
 
-def test_negatives_come_from_the_given_lists(rich):
-    rng, train = np.random.default_rng(0), rich.train
-    lists = rng.choice(rich.item_codes, (len(train.event_rows), 4))
-    lists[0] = 0
-    split = train.with_negatives_from(lists, count=3)
-    drawn, users = split.candidates().reshape(-1, 4)[:, 1:], train.users[train.event_rows]
-    assert (drawn >= 2).all()
-    assert not rich.is_positive(users[:, None], drawn).any()
-    for user, offered, chosen in zip(users, lists, drawn, strict=True):
-        allowed = set(offered) - {0, *rich.positives(user)}
-        assert not allowed or set(chosen) <= allowed
-
-
 def test_other_candidates_are_refused_when_features_come_from_the_row():
     log = random_log().merge(item_table())
     spec = spec_with(label="rating>=4", candidate={"category": {"known_before": True}})
