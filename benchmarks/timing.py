@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from importlib import metadata
 
 import numpy as np
 
@@ -107,7 +106,7 @@ def apart(function: Callable[..., dict], *arguments: object) -> dict:
 
 def describe_machine() -> str:
     device = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
-    return f"{device}, {os.cpu_count()} {platform.machine()} cores, TensorFlow {metadata.version('tensorflow')}"
+    return f"{device}, {os.cpu_count()} {platform.machine()} cores, TensorFlow {tf.__version__}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

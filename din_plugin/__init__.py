@@ -13,6 +13,7 @@ prepare_imports()
 # Names load on first use, so that importing the package does not load TensorFlow.
 _HOMES = {
     "BaseModel": "models.builders",
+    "Bundle": "serving.bundle",
     "DIN": "models.builders",
     "DINPlus": "models.builders",
     "FeatureSpec": "data",
@@ -20,9 +21,12 @@ _HOMES = {
     "HistoryDenseFeat": "models.columns",
     "HistoryFeat": "models.columns",
     "LazyAdam": "optimizers",
+    "Matcher": "serving.matching",
     "Ranker": "serving.ranker",
     "adapt_columns": "models.adapt",
     "attention_weights": "models.weights",
+    "compare": "experiments",
+    "explain": "serving.explain",
     "from_deepctr": "models.convert",
     "gauc": "metrics",
     "infer_spec": "data",

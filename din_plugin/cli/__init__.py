@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib import import_module
 
@@ -33,6 +34,7 @@ for _name in COMMANDS:
 
 def main() -> None:
     """Runs the command line, and prints a `DinError` as one message."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
         app(prog_name="din")
     except DinError as error:

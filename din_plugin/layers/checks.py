@@ -36,7 +36,7 @@ def plain_errors() -> Iterator[None]:
         found = re.search(rf"assertion failed: \[{_MARK}(.*)", error.message)
         if found is None:
             raise
-        text = codecs.escape_decode(found[1].encode())[0].decode()  # type: ignore[attr-defined]
+        text = codecs.escape_decode(found[1].encode())[0].decode()
         message, *shown = text.split(" [[")[0].rstrip().removesuffix("]").split("] [")
         raise DinError(message.format(*shown) if shown else message) from None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,11 @@ class InterestModel(keras.Model):
     Packing happens on the host, outside the step, so the checks hold under XLA too. With
     `jit_compile` unset, steps compile where that is faster; True and False force the choice.
     """
+
+    train_function: Any
+    test_function: Any
+    predict_function: Any
+    jit_compile: bool | None
 
     # Keras saves a subclass's graph only if its constructor has exactly these arguments.
     def __init__(
@@ -216,7 +221,8 @@ class InterestModel(keras.Model):
         gradients = tape.gradient(loss, variables)
         gradients = self.optimizer.get_unscaled_gradients(gradients) if scaled else gradients
 
-        optimizer, promise = self._inner_optimizer, nullcontext()
+        optimizer = self._inner_optimizer
+        promise: AbstractContextManager = nullcontext()
         if is_packed(x) and isinstance(optimizer, LazyAdam):
             promise = optimizer.distinct_rows()
         elif is_packed(x) and self._may_compile("train") is not False:

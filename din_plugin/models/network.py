@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from din_plugin.layers.packer import Batch, InputPacker
 from din_plugin.layers.plan import Behaviour, IdField
@@ -159,7 +159,7 @@ class Network:
                 batch[key] = packing.fill(batch[key], size)
         return batch
 
-    def has_sizes(self, batch: Batch, sizes: Sequence[int]) -> bool:
+    def has_sizes(self, batch: Batch, sizes: Iterable[int]) -> bool:
         found = (batch[key].shape[0] if key in batch else 0 for key in self._size_keys)
         return all(map(operator.eq, found, sizes))
 
@@ -176,8 +176,8 @@ class Network:
 def event_keys(batch: Batch, behaviour: Behaviour) -> list[str]:
     """The keys of the tensors that have an entry for each of the behaviour's events."""
     keys = [f"{part}/{behaviour.name}" for part in _EVENT_PARTS]
-    for field in (*behaviour.id_fields, *behaviour.values):
-        keys += [f"{part}/{field.name}" for part in ("ids", "present", "factors", "dense")]
+    for name in behaviour.input_names:
+        keys += [f"{part}/{name}" for part in ("ids", "present", "factors", "dense")]
     return [key for key in keys if key in batch]
 
 

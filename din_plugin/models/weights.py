@@ -44,8 +44,8 @@ def attention_weights(model: InterestModel, x: Any) -> dict[str, np.ndarray]:
                 events["query"] = network.query(vectors, behaviour)
                 _, weights = network.units[behaviour.name](events, training=False)
                 shape = tf.stack([network.row_count(batch), slot_count(inputs, behaviour)])
-                places = (batch[f"{part}/{behaviour.name}"] for part in ("rows", "positions"))
-                found[behaviour.name].append(spread(weights, *places, shape).numpy())
+                padded = spread(weights, events["rows"], events["positions"], shape)
+                found[behaviour.name].append(padded.numpy())
     return {name: _stack(parts) for name, parts in found.items()}
 
 

@@ -12,7 +12,7 @@ class Distinct(NamedTuple):
     """The distinct ids of several lookups. Entries of `ids` from `count` on are filler."""
 
     ids: tf.Tensor
-    count: tf.Tensor  # type: ignore[assignment]
+    count: tf.Tensor
     places: list[tf.Tensor]  # Each lookup again, as indices into `ids`.
 
 

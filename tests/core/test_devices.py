@@ -18,9 +18,11 @@ TWO_REPLICAS = """
     for name in ("hist_item", "hist_cate"):
         x[name][8:16] = 0  # The second replica's half of the first batch.
     columns = din_plugin.adapt_columns(toys.columns(), x)
-    for optimizer in (lambda: tf.keras.optimizers.SGD(0.01), lambda: din_plugin.LazyAdam(epsilon=0.01)):
+    mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    sgd, lazy = tf.keras.optimizers.SGD, din_plugin.LazyAdam
+    for optimizer in (lambda: sgd(0.01), lambda: lazy(epsilon=0.01)):
         models = []
-        for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])):
+        for strategy in (tf.distribute.get_strategy(), mirrored):
             with strategy.scope():
                 model = toys.din(columns, dnn_use_bn=True, att_weighting="softmax")
                 model.compile(optimizer(), "binary_crossentropy", jit_compile=bool(models))
