@@ -8,5 +8,6 @@ from din_plugin.layers.normalization import Dice
 
 __all__ = ["AdaptiveEmbedding", "Dice", "LocalActivationUnit"]
 
-# Only for its registrations: a saved model also names its model class and its optimiser.
+# Only for their registrations: a saved model also names its model class and its optimiser.
+import_module("din_plugin.layers.stock")
 import_module("din_plugin.models.model")

@@ -198,3 +198,9 @@ class LocalActivationUnit(Layer):
             "return_weights": self.return_weights,
             "seed": self.seed,
         }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> LocalActivationUnit:
+        # Loading an .h5 file swaps the word "softmax" for DeepCTR's custom object of that name.
+        weighting = getattr(config["weighting"], "__name__", config["weighting"])
+        return cls(**{**config, "weighting": weighting})

@@ -24,4 +24,13 @@ def load_model(
     path = os.fspath(path)
     if not tf.io.gfile.exists(path):
         raise DinError(f"There is no saved model at {path}.")
-    return keras.models.load_model(path, stock_objects() | (custom_objects or {}), **kwargs)
+    model = keras.models.load_model(path, stock_objects() | (custom_objects or {}), **kwargs)
+    optimizer = getattr(model, "optimizer", None)
+    if tf.io.gfile.isdir(path) and optimizer is not None:
+        # A SavedModel holds the optimiser's state, but Keras compiles a fresh one in its place.
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        if isinstance(optimizer, keras.optimizers.Optimizer):
+            optimizer.build(model.trainable_variables)
+        checkpoint = tf.train.Checkpoint(optimizer=model.optimizer)
+        checkpoint.read(os.path.join(path, "variables", "variables")).expect_partial()
+    return model

@@ -9,6 +9,7 @@ from typing import Any
 from din_plugin._deepctr import stock_objects
 from din_plugin.errors import DinError
 from din_plugin.layers.embedding import AdaptiveEmbedding
+from din_plugin.layers.stock import REPLACEMENTS
 from din_plugin.models import stock_graph
 from din_plugin.models.model import InterestModel
 from din_plugin.models.tables import Table, group_tables
@@ -42,7 +43,8 @@ def regularize(model: keras.Model, columns: Iterable[Any]) -> keras.Model:
             return _adaptive(layer, tables)
         if isinstance(layer, keras.layers.Lambda):  # Its config would lose the function's globals.
             return keras.layers.Lambda(layer.function, arguments=layer.arguments, name=layer.name)
-        return type(layer).from_config(copy.deepcopy(layer.get_config()))
+        cls = REPLACEMENTS.get(type(layer), type(layer))
+        return cls.from_config(copy.deepcopy(cls.get_config(layer)))
 
     with keras.utils.custom_object_scope(stock_objects()):
         regularized = keras.models.clone_model(model, clone_function=clone)

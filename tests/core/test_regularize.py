@@ -12,6 +12,7 @@ from tests.core import toys
 from tests.core.toys import HISTORY, scores
 
 ONE_LIST = {"PNN", "SharedBottom", "ESMM", "MMOE", "PLE", "MLR"}
+FGCNN = {"conv_kernel_width": (3,), "conv_filters": (2,), "new_maps": (2,), "pooling_width": (2,)}
 QUICK = {"DeepFM", "WDL", "DIN", "MMOE"}
 
 
@@ -30,13 +31,16 @@ def build(name):
         ]
     if name in ("AFM", "CCPM", "EDCN"):
         columns = [column for column in columns if column.name != "price"]
+    if name == "ONN":  # It cannot share a table between columns.
+        columns = columns[:4]
     if name == "FLEN":
         columns[0] = SparseFeat("user", 9, toys.WIDTH, group_name="user")
     columns = adapt_columns(columns, x, strength=0.2)
     if name in ("DIN", "DIEN", "BST", "DSIN"):
         options = {"sess_max_count": 2} if name == "DSIN" else {}
         return getattr(models, name)(columns, HISTORY, **options), columns, x, y
-    return getattr(models, name)(*[columns] * (1 if name in ONE_LIST else 2)), columns, x, y
+    lists = [columns] * (1 if name in ONE_LIST else 2)
+    return getattr(models, name)(*lists, **FGCNN if name == "FGCNN" else {}), columns, x, y
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ RELOAD = """
             model.optimizer.build(model.trainable_variables)
             model.load_weights(f"{folder}/{name}")
         else:
-            for load in loaders[::-1] if name != "saved_model" else loaders[-1:]:
+            for load in loaders[::-1]:
                 model = load(f"{folder}/{name}")
         before = model.predict(x, verbose=0)
         model.train_on_batch(x, y)

@@ -314,3 +314,11 @@ def test_hashed_pandas_strings_train_under_xla():
         model.compile("sgd", "binary_crossentropy", jit_compile=model is compiled)
         model.fit(frame, pd.Series([1, 0, 1]), verbose=0)
     toys.same_weights(plain, compiled, 1e-6)
+
+
+def test_a_pooled_column_with_a_length_may_be_padded_on_either_side():
+    x, _ = toys.sample(2)
+    likes = VarLenSparseFeat(SparseFeat("likes", 5, WIDTH), 3, length_name="liked")
+    model = din([*toys.columns(), likes])
+    left, right = ({"likes": [row] * 2, "liked": [2, 2]} for row in ([0, 1, 4], [1, 4, 0]))
+    assert_allclose(scores(model, x | left), scores(model, x | right), atol=1e-7)
