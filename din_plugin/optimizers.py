@@ -34,19 +34,19 @@ class LazyAdam(keras.optimizers.Adam):
         )
         if self.amsgrad:
             raise DinError("LazyAdam has no `amsgrad`. Use Keras's Adam for that.")
-        self._rows_are_distinct = False
+        self._skips_deduplication = False
 
     @contextmanager
     def distinct_rows(self) -> Iterator[None]:
         """Skips deduplication, for gradients with at most one non-zero slice for each row."""
-        self._rows_are_distinct = True
+        self._skips_deduplication = True
         try:
             yield
         finally:
-            self._rows_are_distinct = False
+            self._skips_deduplication = False
 
     def _deduplicate_sparse_grad(self, grads: list[Any]) -> list[Any]:
-        return grads if self._rows_are_distinct else super()._deduplicate_sparse_grad(grads)
+        return grads if self._skips_deduplication else super()._deduplicate_sparse_grad(grads)
 
     def _apply_weight_decay(self, variables: list[tf.Variable]) -> None:
         """Left to `update_step`, which knows the rows."""
@@ -81,13 +81,21 @@ class LazyAdam(keras.optimizers.Adam):
         other_axes = list(range(1, values.shape.rank))
         live = tf.cast(tf.reduce_any(values != 0, other_axes, keepdims=True), values.dtype)
         old_momentum, old_velocity = tf.gather(momentum, rows), tf.gather(velocity, rows)
+        old_weights = tf.gather(variable, rows)
         momentum_change = (values - old_momentum) * (1 - beta_1) * live
         velocity_change = (tf.square(values) - old_velocity) * (1 - beta_2) * live
         size = rate * tf.sqrt(1 - beta_2**step) / (1 - beta_1**step)
         change = size * (old_momentum + momentum_change)
         change /= tf.sqrt(old_velocity + velocity_change) + self.epsilon
         if decay:
-            change += tf.gather(variable, rows) * (decay * rate)
-        momentum.scatter_add(tf.IndexedSlices(momentum_change, rows))
-        velocity.scatter_add(tf.IndexedSlices(velocity_change, rows))
-        variable.scatter_sub(tf.IndexedSlices(change * live, rows))
+            change += old_weights * (decay * rate)
+        for target, old, difference in (
+            (momentum, old_momentum, momentum_change),
+            (velocity, old_velocity, velocity_change),
+            (variable, old_weights, -change * live),
+        ):
+            # Writing is many times faster than adding, but filler would overwrite a real row.
+            if self._skips_deduplication:
+                target.scatter_add(tf.IndexedSlices(difference, rows))
+            else:
+                target.scatter_update(tf.IndexedSlices(old + difference, rows))

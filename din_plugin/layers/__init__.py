@@ -9,5 +9,5 @@ from din_plugin.layers.normalization import Dice
 __all__ = ["AdaptiveEmbedding", "Dice", "LocalActivationUnit"]
 
 # Only for their registrations: a saved model also names its model class and its optimiser.
-import_module("din_plugin.layers.stock")
-import_module("din_plugin.models.model")
+for _module in ("layers.affinity", "layers.head", "layers.stock", "models.model"):
+    import_module(f"din_plugin.{_module}")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from din_plugin.layers.affinity import Affinity
 from din_plugin.layers.attention import LocalActivationUnit
 from din_plugin.layers.base import derive_seed
+from din_plugin.layers.dropout import Dropout
 from din_plugin.layers.head import MLP, Prediction
 from din_plugin.layers.packer import InputPacker
+from din_plugin.layers.plan import Plan
 from din_plugin.layers.pooling import EventPooling
 from din_plugin.models import network
 from din_plugin.models.model import InterestModel
@@ -35,6 +38,9 @@ def DIN(
     att_weighting: str | None = None,
     att_interaction: str = "product",
     att_recency: bool = False,
+    affinity: bool = False,
+    embedding_dropout: float = 0,
+    embedding_scale: float | None = None,
 ) -> InterestModel:
     """The Deep Interest Network (Zhou et al., 2018, arXiv 1706.06978), with stock's arguments.
 
@@ -57,6 +63,10 @@ def DIN(
         att_interaction: "product" or "outer"; see `LocalActivationUnit`.
         att_recency: Whether the activation unit sees how recent each event is. Histories must
             then run from oldest to newest.
+        affinity: Whether the candidate's dot products with the interest, and with a mean of the
+            history weighted by recency, are added to the logit.
+        embedding_dropout: The dropout rate on every looked-up vector.
+        embedding_scale: The initial standard deviation of tables with no initialiser of their own.
 
     >>> from deepctr.feature_column import SparseFeat, VarLenSparseFeat
     >>> item = SparseFeat("item", 100, 8)
@@ -78,9 +88,18 @@ def DIN(
         )
 
     head = _head(dnn_hidden_units, dnn_activation, dnn_use_bn, dnn_dropout, l2_reg_dnn, task, seed)
-    return _build(
-        "din", dnn_feature_columns, history_feature_list, unit, head, l2_reg_embedding, seed
-    )
+    columns = Columns(dnn_feature_columns)
+    plan = columns.plan(history_feature_list)
+    layers = _inputs_and_tables(columns, plan, l2_reg_embedding, seed, embedding_scale) + head
+    for index in range(len(plan.behaviours)):
+        layers.append(unit(network.interest_layer_name(index)))
+        if affinity:
+            layers.append(Affinity(name=network.affinity_layer_name(index)))
+    if embedding_dropout:
+        layers.append(
+            Dropout(embedding_dropout, derive_seed(seed, "vectors"), name=network.DROPOUT)
+        )
+    return assemble("din", layers)
 
 
 def BaseModel(
@@ -102,23 +121,37 @@ def BaseModel(
     `pooling` is "sum", "mean" or "max". The other arguments are those of `DIN`.
     """
     head = _head(dnn_hidden_units, dnn_activation, dnn_use_bn, dnn_dropout, l2_reg_dnn, task, seed)
-    return _build(
-        "base",
-        dnn_feature_columns,
-        history_feature_list,
-        lambda name: EventPooling(pooling, name=name),
-        head,
-        l2_reg_embedding,
-        seed,
+    columns = Columns(dnn_feature_columns)
+    plan = columns.plan(history_feature_list)
+    pools = [
+        EventPooling(pooling, name=network.interest_layer_name(index))
+        for index in range(len(plan.behaviours))
+    ]
+    return assemble(
+        "base", _inputs_and_tables(columns, plan, l2_reg_embedding, seed) + head + pools
     )
+
+
+_PLUS_DEFAULTS: dict[str, Any] = {
+    "dnn_hidden_units": (128, 64),
+    "att_hidden_size": (32, 16),
+    "att_weight_normalization": True,
+    "att_recency": True,
+    "affinity": True,
+    "embedding_dropout": 0.2,
+    "embedding_scale": 1e-3,
+}
 
 
 def DINPlus(
     dnn_feature_columns: Iterable[Any], history_feature_list: Sequence[str], **options: Any
 ) -> InterestModel:
-    """`DIN` with the best defaults we could find."""
-    defaults = {"att_weighting": "softmax", "att_recency": True}
-    return DIN(dnn_feature_columns, history_feature_list, **(defaults | options))
+    """`DIN` with the best defaults we could find, for adapted columns and `LazyAdam`.
+
+    It has softmax weights, recency, `affinity`, embedding dropout and smaller networks. Histories
+    must run from oldest to newest. Any of `DIN`'s arguments can be given by keyword.
+    """
+    return DIN(dnn_feature_columns, history_feature_list, **(_PLUS_DEFAULTS | options))
 
 
 def _head(
@@ -136,21 +169,11 @@ def _head(
     ]
 
 
-def _build(
-    name: str,
-    feature_columns: Iterable[Any],
-    history_feature_list: Sequence[str],
-    unit: Callable[[str], keras.layers.Layer],
-    head: list[keras.layers.Layer],
-    l2: float,
-    seed: int | None,
-) -> InterestModel:
-    columns = Columns(feature_columns)
-    plan = columns.plan(history_feature_list)
+def _inputs_and_tables(
+    columns: Columns, plan: Plan, l2: float, seed: int | None, scale: float | None = None
+) -> list[keras.layers.Layer]:
     packer = InputPacker(plan, columns.transforms(), name=network.PACKER)
-    tables = [table.layer(l2, seed) for table in columns.tables.values()]
-    units = [unit(network.interest_layer_name(index)) for index in range(len(plan.behaviours))]
-    return assemble(name, [packer, *tables, *units, *head])
+    return [packer, *(table.layer(l2, seed, scale) for table in columns.tables.values())]
 
 
 def assemble(name: str, layers: list[keras.layers.Layer]) -> InterestModel:

@@ -14,7 +14,6 @@ from tensorflow import keras
 
 _CHUNK_EVENTS = 16_384
 _SMALL_INPUT_SLOTS = 50_000
-_WORKERS = 2
 
 
 class BulkPredictor:
@@ -39,16 +38,12 @@ class BulkPredictor:
             if compiled := may_compile is not False:
                 packer.choose_sizes(chunks)
 
-        def score(rows: np.ndarray) -> np.ndarray:
-            packed = packer(rows)
-            usual = compiled and self._feeder.network.has_sizes(packed[0], packer.sizes)
-            return self.step(packed, usual).numpy()
-
         progress = keras.utils.Progbar(len(chunks), verbose=int(verbose))
         scores = np.empty((total, 1), keras.backend.floatx())
-        results = run_ahead(score, chunks, _WORKERS) if len(chunks) > 1 else map(score, chunks)
-        for rows, found in zip(chunks, results, strict=True):
-            scores[rows] = found
+        batches = run_ahead(packer, chunks) if len(chunks) > 1 else map(packer, chunks)
+        for rows, packed in zip(chunks, batches, strict=True):
+            usual = compiled and self._feeder.network.has_sizes(packed[0], packer.sizes)
+            scores[rows] = self.step(packed, usual).numpy()
             if verbose:
                 progress.add(1)
         return scores

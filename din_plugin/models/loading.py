@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import din_plugin.layers  # noqa: F401  (registers the plugin's classes)
 from din_plugin._deepctr import stock_objects
 from din_plugin.errors import DinError
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from din_plugin._deepctr import register
 from din_plugin.callbacks import GAUC
-from din_plugin.layers import head  # noqa: F401  (registers the layers that a saved model names)
 from din_plugin.layers.base import without_autograph
 from din_plugin.layers.checks import plain_errors
 from din_plugin.models import arrays, feeding, intake, stepping
 from din_plugin.models.inference import BulkPredictor
-from din_plugin.models.network import LABELS, Network, is_packed
+from din_plugin.models.network import Network, is_packed
 from din_plugin.models.running import Runner
 from din_plugin.models.streaming import ArrayBatches
 from din_plugin.ops import context
@@ -72,10 +71,9 @@ class InterestModel(keras.Model):
     @without_autograph
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         # Keras's own pass over the graph would first cast ids, and so hide those that overflow.
-        return self.network(self._packed(inputs), training)
-
-    def _packed(self, x: Any) -> Any:
-        return x if is_packed(x) else self.network.pack(arrays.by_name(x, self.input_names))
+        if not is_packed(inputs):
+            inputs = self.network.pack(arrays.by_name(inputs, self.input_names))
+        return self.network(inputs, training)
 
     def pack(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         """Checks, hashes and packs batches into a few fixed shapes, for a compiled loop of your
@@ -212,7 +210,7 @@ class InterestModel(keras.Model):
             y, sample_weight = feeding.check_targets(y, sample_weight)
         scaled = hasattr(self.optimizer, "get_scaled_loss")
         with tf.GradientTape() as tape:
-            predictions = self(self._with_labels(x, y), training=True)
+            predictions = self(x, training=True)
             loss = self.compute_loss(x, y, predictions, sample_weight)
             self._validate_target_and_loss(y, loss)
             loss = self._over_global_batch(loss, predictions)
@@ -242,11 +240,6 @@ class InterestModel(keras.Model):
         share = rows * replicas / context.sum_over_replicas(rows)
         penalties = sum(tf.cast(penalty, loss.dtype) for penalty in self.losses) / replicas
         return (loss - penalties) * share + penalties
-
-    def _with_labels(self, x: Any, y: Any) -> Any:
-        if y is None or not self.network.affinities:
-            return x
-        return self._packed(x) | {LABELS: tf.nest.flatten(y)[0]}
 
     def _assess(self, data: Any) -> tf.Tensor:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)

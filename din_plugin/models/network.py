@@ -16,7 +16,6 @@ from tensorflow import keras
 
 PACKER, MLP, PREDICTION = "input_packer", "dnn", "prediction_layer"
 DROPOUT = "embedding_dropout"
-LABELS = "labels/"
 _ROW_COUNT = "row_count/"
 _EVENT_PARTS = (*packing.Events._fields, "scale", "scored")
 # What stock's maximum gives for a field with no values.
@@ -68,7 +67,6 @@ class Network:
         for behaviour in self.plan.behaviours:
             events = self.events(batch, vectors, behaviour)
             events["query"] = self.query(vectors, behaviour)
-            events |= {"labels": batch[LABELS]} if LABELS in batch else {}
             summaries.append(self.summarize(events, behaviour, training))
         return self.predict(batch, vectors, summaries, training)
 
@@ -112,7 +110,7 @@ class Network:
         """What a history adds to each row: its `interest`, and perhaps a `term` of the logit."""
         summary = {"interest": self.units[behaviour.name](events, training=training)[0]}
         if behaviour.name in self.affinities:
-            summary["term"] = self.affinities[behaviour.name](events | summary, training=training)
+            summary["term"] = self.affinities[behaviour.name](events | summary)
         return summary
 
     def predict(

@@ -149,7 +149,7 @@ def _check_pair(candidate: Any, history: Any) -> None:
             f"{history.name!r} and its candidate {candidate.name!r} have separate tables, so the "
             f"same id gets two unrelated vectors. Give {history.name!r} "
             f"embedding_name={candidate.embedding_name!r}.",
-            stacklevel=7,
+            stacklevel=6,
         )
 
 

@@ -54,7 +54,7 @@ class ArrayBatches:
         if compiled:
             packer.choose_sizes(first[: self.rows // self.batch_size])
         batches = itertools.chain(first, itertools.chain.from_iterable(passes))
-        return run_ahead(packer, batches, workers=1), packer.sizes
+        return run_ahead(packer, batches), packer.sizes
 
     def dataset(self, in_cluster: bool) -> tf.data.Dataset:
         """One unpacked pass, for Keras's own loop."""
@@ -114,14 +114,14 @@ class RowPacker:
         self.sizes = self._feeder.preferred_sizes[rows, self._training] = sizes
 
 
-def run_ahead(work: Callable[[Any], Any], jobs: Iterable[Any], workers: int) -> Iterator[Any]:
-    """`map`, with the next few results under way on other threads."""
-    pool = ThreadPoolExecutor(workers)
+def run_ahead(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+    """`map`, with the next few results under way on another thread."""
+    pool = ThreadPoolExecutor(1)
     pending: deque[Any] = deque()
     try:
         for job in jobs:
             pending.append(pool.submit(work, job))
-            if len(pending) > workers + 1:
+            if len(pending) > 2:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -21,29 +21,26 @@ def find_events(present: tf.Tensor, lengths: tf.Tensor | None = None) -> Events:
     row_count, slot_count = tf.unstack(tf.shape(present))
     if in_xla():
         # Sizes cannot depend on values here, so every slot stays, and padding becomes filler.
-        flat = tf.range(row_count * slot_count)
-        rows = flat // tf.maximum(slot_count, 1)
         ones = tf.cast(present, tf.int32)
         counts = tf.reduce_sum(ones, axis=1)
-        ranks = tf.reshape(tf.cumsum(ones, axis=1, exclusive=True), [-1])
-        real = tf.reshape(present, [-1])
-    else:
-        flat = tf.cast(tf.where(tf.reshape(present, [-1]))[:, 0], tf.int32)
+        counts = counts if lengths is None else tf.minimum(counts, lengths)
+        recency = tf.reshape(counts[:, None] - tf.cumsum(ones, axis=1), [-1])
+        flat = tf.range(row_count * slot_count)
         rows = flat // tf.maximum(slot_count, 1)
-        starts = tf.searchsorted(rows, tf.range(row_count + 1))
-        counts = starts[1:] - starts[:-1]
-        ranks = tf.range(tf.size(flat)) - tf.gather(starts, rows)
-        real = tf.ones_like(flat, tf.bool)
-    if lengths is not None:
-        counts = tf.minimum(counts, lengths)
-    recency = tf.gather(counts, rows) - 1 - ranks
-    events = Events(rows, flat - rows * slot_count, recency, real)
+        real = tf.reshape(present, [-1]) & (recency >= 0)
+        return Events(rows, flat - rows * slot_count, recency, real)
+    flat = tf.cast(tf.reshape(tf.where(tf.reshape(present, [-1])), [-1]), tf.int32)
+    edges = tf.searchsorted(flat, tf.range(row_count + 1) * slot_count)
+    starts, ends = edges[:-1], edges[1:]
     if lengths is None:
-        return events
-    if in_xla():
-        return events._replace(real=real & (recency >= 0))
-    kept = tf.where(recency >= 0)[:, 0]
-    return Events(*(tf.gather(part, kept) for part in events))
+        kept = tf.range(tf.size(flat))
+    else:
+        ends = starts + tf.minimum(ends - starts, lengths)
+        kept = tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=1).rt_dense_values
+        flat = tf.gather(flat, kept)
+    rows = tf.truncatediv(flat, tf.maximum(slot_count, 1))
+    recency = tf.gather(ends - 1, rows) - kept
+    return Events(rows, flat - rows * slot_count, recency, tf.ones_like(flat, tf.bool))
 
 
 def select(padded: tf.Tensor, events: Events) -> tf.Tensor:

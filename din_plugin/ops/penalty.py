@@ -4,7 +4,7 @@ import tensorflow as tf
 
 # The data loss is a mean, so the pull on a rare id goes as strength × batch size. The default
 # strength holds that product at this value.
-DEFAULT_PULL = 256.0
+DEFAULT_PULL = 512.0
 
 
 def adaptive_penalty(

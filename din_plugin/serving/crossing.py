@@ -15,7 +15,7 @@ import tensorflow as tf
 
 # A block of pairs fits the cache. Fixed sizes also mean that each function compiles just once.
 BLOCK_CANDIDATES = 512
-SMALL_BLOCK, LARGE_BLOCK = 8, 24
+SMALL_BLOCK, LARGE_BLOCK = 8, 32
 _SEEN_BY_UNIT = ("keys", "extra", "recency", "positions")
 
 
@@ -77,15 +77,15 @@ class Crossing:
 
     def _summarize(self, query: tf.Tensor, events: Batch, behaviour: Behaviour, size: Any) -> Batch:
         unit = self._network.units[behaviour.name]
-        alone = events | {"query": query[:1]}
         if isinstance(unit, LocalActivationUnit):
             scores = self._score_events(self._score_pairs[behaviour.name], query, events)
-            summary = {"interest": unit.pool_pairs(scores, events)}
+            interest = unit.pool_pairs(scores, events)
         else:
-            summary = {"interest": _repeat(unit(alone)[0], size)}
-        if behaviour.name in self._network.affinities:
-            summary["term"] = self._network.affinities[behaviour.name].score_pairs(query, alone)
-        return summary
+            interest = _repeat(unit(events | {"query": query[:1]})[0], size)
+        if (affinity := self._network.affinities.get(behaviour.name)) is None:
+            return {"interest": interest}
+        term = affinity.term(query, affinity.profile(events, 1), interest)
+        return {"interest": interest, "term": term}
 
     def _score_events(self, score_pairs: Callable, query: tf.Tensor, events: Batch) -> tf.Tensor:
         """`(candidates, events)`: large blocks of events first, and small ones for the rest."""

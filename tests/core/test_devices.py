@@ -61,7 +61,7 @@ def test_every_op_of_the_training_step_has_a_gpu_kernel():
         *(node for function in graph.library.function for node in function.node_def),
     ]
     ops = {node.op for node in nodes}
-    assert {"MatMul", "ResourceScatterSub", "UnsortedSegmentSum"} <= ops
+    assert {"MatMul", "ResourceScatterAdd", "UnsortedSegmentSum"} <= ops
     assert [op for op in ops if not has_gpu_kernel(op)] == []
 
 

@@ -110,6 +110,7 @@ def test_compiled_packed_and_plain_steps_all_match_an_eager_loop(optimizer):
     x, y = toys.rich_sample(40)
     batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(20)
     options = {"dnn_use_bn": True, "dnn_dropout": 0.2, "att_recency": True}
+    options |= {"affinity": True, "embedding_dropout": 0.2}
     # A large epsilon keeps Adam from blowing rounding errors up into whole steps.
     by_hand = rich(**options)
     train_by_hand(by_hand, optimizer(0.01, epsilon=1e-2), batches)
@@ -299,3 +300,20 @@ def test_attention_finds_the_interests_planted_in_the_simulated_shop():
     on_interest = (weights * related).sum(axis=1)[mixed].mean()
     by_chance = (related.sum(axis=1)[mixed] / real.sum(axis=1)[mixed]).mean()
     assert on_interest > 1.5 * by_chance
+
+
+def test_affinity_adds_its_two_products_to_the_logit():
+    x, _ = toys.sample()
+    options = {"task": "regression", "att_weighting": "softmax"}
+    model = din(toys.item_only(), ["item"], affinity=True, **options)
+    without = din(toys.item_only(), ["item"], **options)
+    for layer in without.layers:
+        layer.set_weights(model.get_layer(layer.name).get_weights() if layer.weights else [])
+    table = model.get_layer("sparse_seq_emb_hist_item").get_weights()[0]
+    gains, logits = model.get_layer("affinity_0").get_weights()
+    ago = x["length"][:, None] - 1 - np.arange(toys.MAXLEN)
+    fading = np.exp(5 * logits[np.clip(ago, 0, 4), 0]) * (ago >= 0)
+    fading /= np.maximum(fading.sum(axis=1, keepdims=True), 1e-30)
+    weights = gains[0] * fading + gains[1] * din_plugin.attention_weights(model, x)["hist_item"]
+    expected = np.einsum("rs,rsw,rw->r", weights, table[x["hist_item"]], table[x["item"]])
+    assert_allclose((scores(model, x) - scores(without, x))[:, 0], expected, atol=1e-5)

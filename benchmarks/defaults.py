@@ -1,0 +1,53 @@
+"""Validation GAUC of `DINPlus` with one part changed at a time. Test rows are never read.
+
+python -m benchmarks.defaults amazon-beauty --data DIR
+python -m benchmarks.defaults ml-latest-small --data DIR --strengths 128 8192
+"""
+
+import argparse
+
+import din_plugin
+from din_plugin.data import Samples
+from din_plugin.experiments import Settings, train
+from din_plugin.models.adapt import with_counts
+
+from benchmarks import timing
+
+CHANGES = {
+    "The defaults": {},
+    "No `affinity`": {"affinity": False},
+    "No embedding dropout": {"embedding_dropout": 0},
+    "No recency in the attention": {"att_recency": False},
+    "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
+}
+
+
+def best_gauc(samples: Samples, batch: int = 512, strength: float | None = None, **options) -> str:
+    columns = with_counts(samples.columns(), samples.counts(), strength)
+    model = din_plugin.DINPlus(columns, samples.history_features, seed=0, **options)
+    history = train(model, samples, Settings(batch_size=batch)).history
+    return f"{max(epoch['val_gauc'] for epoch in history):.4f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("spec")
+    parser.add_argument("--data")
+    parser.add_argument("--strengths", type=int, nargs="+", metavar="BATCH", help="batch sizes")
+    options = parser.parse_args()
+    spec = din_plugin.load_spec(options.spec)
+    spec = spec.updated({"negatives": {"fresh": False}}) if spec.sampling else spec
+    samples = din_plugin.prepare(spec, options.data)
+    if options.strengths:
+        rows = (
+            (size, best_gauc(samples, size, 0), best_gauc(samples, size))
+            for size in options.strengths
+        )
+        timing.print_table(["Batch size", "No penalty", "Default strength"], rows)
+    else:
+        rows = ((name, best_gauc(samples, **change)) for name, change in CHANGES.items())
+        timing.print_table(["`DINPlus`", "Validation GAUC"], rows)
+
+
+if __name__ == "__main__":
+    main()
