@@ -9,7 +9,7 @@ import uuid
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 import pooch
@@ -21,7 +21,7 @@ from din_plugin.data.database import Database
 from din_plugin.data.sections import Download, Source
 from din_plugin.errors import DinError
 
-Tabular = pd.DataFrame | str | Path
+Tabular: TypeAlias = pd.DataFrame | str | Path
 
 
 class File(NamedTuple):

@@ -43,7 +43,7 @@ def regularize(model: keras.Model, columns: Iterable[Any]) -> keras.Model:
             return _adaptive(layer, tables)
         if isinstance(layer, keras.layers.Lambda):  # Its config would lose the function's globals.
             return keras.layers.Lambda(layer.function, arguments=layer.arguments, name=layer.name)
-        cls = REPLACEMENTS.get(type(layer), type(layer))
+        cls: Any = REPLACEMENTS.get(type(layer), type(layer))
         return cls.from_config(copy.deepcopy(cls.get_config(layer)))
 
     with keras.utils.custom_object_scope(stock_objects()):
