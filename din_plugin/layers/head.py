@@ -83,7 +83,7 @@ class MLP(Layer):
 class Prediction(Layer):
     """The logit, and for a binary task its sigmoid, in float32 under any precision policy.
 
-    Its inputs are the last hidden layer, then any terms to add to the logit.
+    Its inputs are the last layer as "hidden", and under other keys any terms to add to the logit.
     """
 
     def __init__(self, task: str = "binary", seed: int | None = None, **kwargs: Any) -> None:
@@ -91,15 +91,15 @@ class Prediction(Layer):
         self.task = require_one_of("task", task, ("binary", "multiclass", "regression"))
         self.seed = seed
 
-    def build(self, input_shape: list[tf.TensorShape]) -> None:
+    def build(self, input_shape: dict[str, tf.TensorShape]) -> None:
         glorot = keras.initializers.GlorotUniform(self.seed)
-        width = tf.nest.flatten(input_shape)[0][-1]
+        width = input_shape["hidden"][-1]
         self.kernel = self.add_weight("kernel", (width, 1), initializer=glorot)
         self.bias = self.add_weight("bias", (1,), initializer="zeros")
 
-    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
-        hidden, *terms = tf.nest.flatten(inputs)  # A saved list of one comes back bare.
-        logit = sum(terms, hidden @ self.kernel + self.bias)
+    def call(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+        terms = [inputs[key] for key in sorted(inputs) if key != "hidden"]
+        logit = sum(terms, inputs["hidden"] @ self.kernel + self.bias)
         return keras.activations.sigmoid(logit) if self.task == "binary" else logit
 
     def get_config(self) -> dict[str, Any]:

@@ -120,8 +120,8 @@ class Network:
         features += [summary["interest"] for summary in summaries]
         features += [batch[f"dense/{field.name}"] for field in self.plan.dense]
         hidden = self.layers[MLP](_join(features), training=training)
-        terms = [summary["term"] for summary in summaries if "term" in summary]
-        return self.layers[PREDICTION]([hidden, *terms])
+        terms = {f"term_{i}": each["term"] for i, each in enumerate(summaries) if "term" in each}
+        return self.layers[PREDICTION]({"hidden": hidden, **terms})
 
     def pack(self, inputs: Batch, training: bool = False) -> Batch:
         """All the work on a batch that needs no weights, and so can run ahead of the step."""
