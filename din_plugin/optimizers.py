@@ -99,3 +99,8 @@ class LazyAdam(keras.optimizers.Adam):
                 target.scatter_add(tf.IndexedSlices(difference, rows))
             else:
                 target.scatter_update(tf.IndexedSlices(old + difference, rows))
+
+
+def unwrapped(optimizer: Any) -> Any:
+    """The optimiser inside a `LossScaleOptimizer`, or else the optimiser itself."""
+    return getattr(optimizer, "inner_optimizer", optimizer)

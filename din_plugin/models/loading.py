@@ -7,6 +7,7 @@ from typing import Any
 
 from din_plugin._deepctr import stock_objects
 from din_plugin.errors import DinError
+from din_plugin.optimizers import unwrapped
 
 import tensorflow as tf
 from tensorflow import keras
@@ -27,7 +28,7 @@ def load_model(
     optimizer = getattr(model, "optimizer", None)
     if tf.io.gfile.isdir(path) and optimizer is not None:
         # A SavedModel holds the optimiser's state, but Keras compiles a fresh one in its place.
-        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        optimizer = unwrapped(optimizer)
         if isinstance(optimizer, keras.optimizers.Optimizer):
             optimizer.build(model.trainable_variables)
         checkpoint = tf.train.Checkpoint(optimizer=model.optimizer)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from contextlib import nullcontext
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,10 @@ from din_plugin.layers.base import without_autograph
 from din_plugin.layers.checks import plain_errors
 from din_plugin.models import arrays, feeding, intake, stepping
 from din_plugin.models.inference import BulkPredictor
+from din_plugin.models.learning import learn
 from din_plugin.models.network import Network, is_packed
 from din_plugin.models.running import Runner
 from din_plugin.models.streaming import ArrayBatches
-from din_plugin.ops import context
-from din_plugin.optimizers import LazyAdam
 
 import tensorflow as tf
 from tensorflow import keras
@@ -126,7 +125,9 @@ class InterestModel(keras.Model):
                 # Unless someone is watching the batches, their size changes nothing but speed.
                 if self._packs_ahead and not call["callbacks"] and call["steps"] is None:
                     verbose = call["verbose"] not in (0, False)
-                    return self._runtime.predictor(data, self._may_compile("predict"), verbose)
+                    return self._runtime.predictor(
+                        data, stepping.may_compile(self, "predict"), verbose
+                    )
                 source = _batches(data, call, "steps")
             call["x"] = self._for_keras(source, training=False)
             with self._running(self.make_predict_function, source, call["steps"]):
@@ -185,61 +186,8 @@ class InterestModel(keras.Model):
         cannot compile. There, Keras's own loop runs the same ops uncompiled."""
         return self._distribution_strategy is None and not self.run_eagerly
 
-    def _may_compile(self, kind: str) -> bool | None:
-        """True for always, False for never, and None for where it pays."""
-        if self.jit_compile is not None:
-            return bool(self.jit_compile)
-        safe = stepping.layers_compile(self.network)
-        if kind != "predict":
-            safe = safe and stepping.loss_compiles(self.loss)
-        if kind == "train":
-            safe = safe and stepping.optimizer_gains(self._inner_optimizer, self.network)
-        return None if safe else False
-
-    @property
-    def _inner_optimizer(self) -> Any:
-        return getattr(self.optimizer, "inner_optimizer", self.optimizer)
-
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        return self._report(data, self.learn(data))
-
-    def learn(self, data: Any) -> tf.Tensor:
-        """One update from one batch, without the metrics. Returns the batch's predictions."""
-        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        if not is_packed(x) and y is not None:
-            y, sample_weight = feeding.check_targets(y, sample_weight)
-        scaled = hasattr(self.optimizer, "get_scaled_loss")
-        with tf.GradientTape() as tape:
-            predictions = self(x, training=True)
-            loss = self.compute_loss(x, y, predictions, sample_weight)
-            self._validate_target_and_loss(y, loss)
-            loss = self._over_global_batch(loss, predictions)
-            loss = self.optimizer.get_scaled_loss(loss) if scaled else loss
-        variables = self.trainable_variables
-        gradients = tape.gradient(loss, variables)
-        gradients = self.optimizer.get_unscaled_gradients(gradients) if scaled else gradients
-
-        optimizer = self._inner_optimizer
-        promise: AbstractContextManager = nullcontext()
-        if is_packed(x) and isinstance(optimizer, LazyAdam):
-            promise = optimizer.distinct_rows()
-        elif is_packed(x) and self._may_compile("train") is not False:
-            # Keras would deduplicate the slices, which XLA does slowly.
-            gradients = [None if g is None else tf.convert_to_tensor(g) for g in gradients]
-        with promise:
-            self.optimizer.apply_gradients(zip(gradients, variables, strict=True))
-        return predictions
-
-    def _over_global_batch(self, loss: tf.Tensor, predictions: tf.Tensor) -> tf.Tensor:
-        """Keras averages the replicas' mean losses, which is wrong when their shares differ."""
-        replicas = context.replica_count()
-        reductions = {getattr(part, "reduction", "auto") for part in tf.nest.flatten(self.loss)}
-        if replicas == 1 or not reductions <= {"auto", "sum_over_batch_size"}:
-            return loss
-        rows = tf.cast(tf.shape(predictions)[0], loss.dtype)
-        share = rows * replicas / context.sum_over_replicas(rows)
-        penalties = sum(tf.cast(penalty, loss.dtype) for penalty in self.losses) / replicas
-        return (loss - penalties) * share + penalties
+        return self._report(data, learn(self, data))
 
     def _assess(self, data: Any) -> tf.Tensor:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
@@ -255,7 +203,7 @@ class InterestModel(keras.Model):
         if not self._packs_ahead:
             return self._uncompiled(super().make_train_function, force)
         if self.train_function is None or force:
-            self.train_function = self._runner("train", self.learn, self._report)
+            self.train_function = self._runner("train", partial(learn, self), self._report)
         return self.train_function
 
     def make_test_function(self, force: bool = False) -> Callable:
@@ -288,7 +236,7 @@ class InterestModel(keras.Model):
         repeats = self._steps_per_execution
         if repeats is not None and repeats.numpy() == 1:
             repeats = None
-        return Runner(self._runtime.feeder, step, kind, self._may_compile(kind), repeats)
+        return Runner(self._runtime.feeder, step, kind, stepping.may_compile(self, kind), repeats)
 
 
 def _batches(data: Any, call: dict[str, Any], steps: str, shuffle: bool = False) -> ArrayBatches:

@@ -10,7 +10,7 @@ from din_plugin.layers.activations import is_built_in
 from din_plugin.layers.embedding import AdaptiveEmbedding
 from din_plugin.models.network import Network
 from din_plugin.ops.context import call_directly
-from din_plugin.optimizers import LazyAdam
+from din_plugin.optimizers import LazyAdam, unwrapped
 
 import tensorflow as tf
 from tensorflow import keras
@@ -77,6 +77,19 @@ def _loose(tensor: tf.Tensor, keep_widths: bool) -> tf.TensorSpec:
     return tf.TensorSpec(shape, tensor.dtype)
 
 
+def may_compile(model: keras.Model, kind: str) -> bool | None:
+    """For a "train", "test" or "predict" step: True for always, False for never, and None for
+    where it pays."""
+    if model.jit_compile is not None:
+        return bool(model.jit_compile)
+    safe = layers_compile(model.network)
+    if kind != "predict":
+        safe = safe and _loss_compiles(model.loss)
+    if kind == "train":
+        safe = safe and _optimizer_gains(unwrapped(model.optimizer), model.network)
+    return None if safe else False
+
+
 def repays_compiling(network: Network, rows: int, steps: int | None, training: bool) -> bool:
     """Depends on the call alone, and not on earlier ones, so that a resumed run repeats exactly."""
     slots = network.plan.history_slots
@@ -91,14 +104,14 @@ def layers_compile(network: Network) -> bool:
     return all(is_built_in(activation) for activation in activations if activation)
 
 
-def loss_compiles(loss: Any) -> bool:
+def _loss_compiles(loss: Any) -> bool:
     return all(
         isinstance(part, str) or getattr(part, "__module__", "").startswith(("keras.", "tf_keras."))
         for part in tf.nest.flatten(loss)
     )
 
 
-def optimizer_gains(optimizer: Any, network: Network) -> bool:
+def _optimizer_gains(optimizer: Any, network: Network) -> bool:
     """Compiled, any optimiser but `LazyAdam` gets dense gradients, which suits only some."""
     if type(optimizer) in (LazyAdam, keras.optimizers.Adam, keras.optimizers.legacy.Adam):
         return True

@@ -135,14 +135,17 @@ def read_vocabulary(path: Any, size: int | None = None) -> dict[str, int]:
                 f"{where}: expected `row,token` such as `1,apple`, found {','.join(cells)!r}."
             )
         row, token = int(cells[0]), cells[1]
-        if (token.startswith('"') and cells[-1].endswith('"')) or token != token.strip():
-            raise DinError(f"{where}: remove the quotes or spaces around the token {token!r}.")
         if size is not None and row >= size:
             raise DinError(f"{where}: row {row} is outside vocabulary_size={size}. Raise that.")
         if rows.setdefault(token, row) != row:
             raise DinError(f"{where}: the token {token!r} already has row {rows[token]}.")
     if not rows:
         raise DinError(f"The vocabulary file {path} is empty.")
+    if all(token.startswith((" ", '"')) for token in rows):
+        raise DinError(
+            f"Every token in {path} starts with a space or a quote, which DeepCTR's format takes "
+            "as part of the token. Remove them."
+        )
     return rows
 
 
