@@ -15,10 +15,11 @@ from benchmarks import timing
 
 CHANGES = {
     "The defaults": {},
+    "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
+    "`embedding_scale=1e-3`": {"embedding_scale": 1e-3},
     "No `affinity`": {"affinity": False},
     "No embedding dropout": {"embedding_dropout": 0},
     "No recency in the attention": {"att_recency": False},
-    "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
 }
 
 

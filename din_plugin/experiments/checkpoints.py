@@ -11,6 +11,7 @@ import numpy as np
 from din_plugin.errors import DinError
 from din_plugin.experiments.folders import RunFolder
 from din_plugin.experiments.schedule import Schedule
+from din_plugin.optimizers import unwrapped
 
 from tensorflow import keras
 
@@ -53,7 +54,7 @@ def restore(folder: RunFolder, model: keras.Model) -> tuple[Schedule, list[np.nd
 
 def _optimizer_state(model: keras.Model) -> list[Any]:
     outer = model.optimizer
-    optimizer = getattr(outer, "inner_optimizer", outer)
+    optimizer = unwrapped(outer)
     with model.distribute_strategy.scope():
         if isinstance(optimizer, keras.optimizers.legacy.Optimizer):
             optimizer._create_all_weights(model.trainable_variables)

@@ -22,6 +22,7 @@ from din_plugin.experiments.schedule import Schedule
 from din_plugin.experiments.scores import measure, require_gauc
 from din_plugin.experiments.settings import Settings, require_count
 from din_plugin.experiments.sharing import from_writer
+from din_plugin.optimizers import unwrapped
 
 from tensorflow import keras
 
@@ -155,7 +156,7 @@ class _Loop:
         return Trained(self.scorer, schedule.history, schedule.best_epoch, schedule.best_gauc)
 
     def _rate(self) -> float:
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+        optimizer = unwrapped(self.model.optimizer)
         rate = optimizer.get_config()["learning_rate"]
         if isinstance(rate, dict):
             raise DinError("The loop cuts the rate itself. Give the optimiser a plain number.")

@@ -139,7 +139,7 @@ _PLUS_DEFAULTS: dict[str, Any] = {
     "att_recency": True,
     "affinity": True,
     "embedding_dropout": 0.2,
-    "embedding_scale": 1e-3,
+    "embedding_scale": 0.05,
 }
 
 
