@@ -9,6 +9,7 @@ import numpy as np
 import din_plugin
 
 import tensorflow as tf
+from deepctr.feature_column import VarLenSparseFeat
 
 from benchmarks import timing
 from benchmarks.shapes import HISTORY, SHAPES
@@ -28,7 +29,18 @@ def workload(name: str, data: str | None, rows: int | None = None) -> tuple:
     x, y = samples.train.arrays()
     chosen = np.random.default_rng(0).permutation(len(y))[:rows]
     x = {key: values[chosen] for key, values in x.items()}
-    return samples.columns(), samples.history_features, x, y[chosen], REAL_BATCH
+    return (
+        list(map(_as_stock_sees, samples.columns())),
+        samples.history_features,
+        x,
+        y[chosen],
+        REAL_BATCH,
+    )
+
+
+def _as_stock_sees(column: object) -> object:
+    """Stock pools the fields that it cannot attend to. For equal sizes, so must the plugin."""
+    return VarLenSparseFeat(*column) if isinstance(column, VarLenSparseFeat) else column
 
 
 def measure(name: str, setting: str, data: str | None) -> dict:

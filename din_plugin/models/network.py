@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
 from din_plugin.layers.packer import Batch, InputPacker
 from din_plugin.layers.plan import Behaviour, IdField
 from din_plugin.layers.pooling import SlotPooling
 from din_plugin.ops import packing
+from din_plugin.ops.pooling import tally_slots
 from din_plugin.ops.rows import Distinct, deduplicate
 
 import tensorflow as tf
@@ -16,6 +19,7 @@ from tensorflow import keras
 
 PACKER, MLP, PREDICTION = "input_packer", "dnn", "prediction_layer"
 DROPOUT = "embedding_dropout"
+_SMALL_TABLE = 128
 _ROW_COUNT = "row_count/"
 _EVENT_PARTS = (*packing.Events._fields, "scale", "scored")
 # What stock's maximum gives for a field with no values.
@@ -75,22 +79,37 @@ class Network:
         by_table: dict[str, list[IdField]] = {}
         for field in fields:
             by_table.setdefault(field.table, []).append(field)
-        vectors = {}
+        vectors: Batch = {}
         for name, sharing in by_table.items():
-            table = self.layers[name]
-            if training and is_packed(batch):
-                found = table.train_on(self._distinct(batch, name, sharing), batch[_ROW_COUNT])
-            else:
-                ids = [batch[f"ids/{field.name}"] for field in sharing]
-                if f"distinct/{name}" in batch:
-                    ids = [tf.gather(batch[f"distinct/{name}"], places) for places in ids]
-                found = table(ids, training=training)
-            for field, vector in zip(sharing, tf.nest.flatten(found), strict=True):
-                if f"present/{field.name}" in batch:
-                    slots = [batch[f"{part}/{field.name}"] for part in ("present", "factors")]
-                    vector = self._slot_pooling[field.name]([vector, *slots])
-                vectors[field.name] = vector
+            vectors |= self._look_up(batch, name, sharing, training)
         return vectors
+
+    def _look_up(self, batch: Batch, name: str, fields: list[IdField], training: Any) -> Batch:
+        table = self.layers[name]
+        ids = [batch[f"ids/{field.name}"] for field in fields]
+        if training and is_packed(batch):
+            distinct = self._distinct(batch, name, fields)
+            ids, size = distinct.places, tf.minimum(tf.size(distinct.ids), table.input_dim)
+
+            def look_up(wanted: list[tf.Tensor]) -> Any:
+                return table.train_on(distinct._replace(places=wanted), batch[_ROW_COUNT])
+        else:
+            if f"distinct/{name}" in batch:
+                ids = [tf.gather(batch[f"distinct/{name}"], places) for places in ids]
+            look_up, size = partial(table, training=training), table.input_dim
+
+        # Many slots over a few rows, such as genres: reading each row once is far less work.
+        small = is_packed(batch) and table.input_dim <= _SMALL_TABLE
+        tallied = [small and f"present/{f.name}" in batch and f.combiner != "max" for f in fields]
+        wanted = [tf.range(size) if tally else own for own, tally in zip(ids, tallied, strict=True)]
+        found = dict(zip(fields, tf.nest.flatten(look_up(wanted)), strict=True))
+        for field, own, tally in zip(fields, ids, tallied, strict=True):
+            if tally:
+                found[field] = tally_slots(found[field], own, batch[f"factors/{field.name}"])
+            elif f"present/{field.name}" in batch:
+                slots = [batch[f"{part}/{field.name}"] for part in ("present", "factors")]
+                found[field] = self._slot_pooling[field.name]([found[field], *slots])
+        return {field.name: vector for field, vector in found.items()}
 
     def events(self, batch: Batch, vectors: Batch, behaviour: Behaviour) -> Batch:
         """What an activation unit needs to know of a behaviour, apart from the query."""

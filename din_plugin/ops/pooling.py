@@ -64,3 +64,11 @@ def pool_slots(
         return tf.reduce_sum(scaled, axis=1)
     peaks = tf.reduce_max(tf.where(present[..., None], scaled, scaled.dtype.min), axis=1)
     return tf.where(tf.reduce_any(present, 1, keepdims=True), peaks, tf.cast(empty, peaks.dtype))
+
+
+def tally_slots(matrix: tf.Tensor, indices: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
+    """`Σ factor · matrix[index]` over the slots, as one product. It suits a matrix of few rows."""
+    count, size = tf.shape(indices)[0], tf.shape(matrix)[0]
+    cells = indices + tf.range(count)[:, None] * size
+    tallies = tf.reshape(tf.math.unsorted_segment_sum(factors, cells, count * size), [count, size])
+    return tf.cast(tallies, matrix.dtype) @ matrix

@@ -317,3 +317,11 @@ def test_affinity_adds_its_two_products_to_the_logit():
     weights = gains[0] * fading + gains[1] * din_plugin.attention_weights(model, x)["hist_item"]
     expected = np.einsum("rs,rsw,rw->r", weights, table[x["hist_item"]], table[x["item"]])
     assert_allclose((scores(model, x) - scores(without, x))[:, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_small_tables_pool_as_large_ones_do(training):
+    x, _ = toys.rich_sample()
+    model = rich()
+    by_layers = keras.Model(model.inputs, model.outputs)  # Keras's own pass gathers every slot.
+    assert_allclose(scores(model, x, training), scores(by_layers, x, training), atol=1e-6)
