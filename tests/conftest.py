@@ -8,6 +8,8 @@ import din_plugin  # noqa: F401  (first, so that TensorFlow picks Keras 2)
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+# A script for another process. Importing it, as the doctest collector would, blocks this package.
+collect_ignore = ["serving/bare_client.py"]
 
 
 @pytest.fixture(scope="session")
