@@ -11,7 +11,7 @@ import pandas as pd
 
 import din_plugin
 from din_plugin.experiments import Progress, Settings, train
-from din_plugin.experiments.catalogue import find_model
+from din_plugin.models.adapt import with_counts
 from din_plugin.serving.matching import Matcher
 from din_plugin.serving.shortlists import Shortlists
 
@@ -75,7 +75,15 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     matched = [matcher.shortlists(split, options.k) for split in (samples.validation, samples.test)]
     orders = {"matcher": matched}
 
-    ranker = find_model("din-plus").build(samples, options.seed)
+    # DINPlus is regularised for random negatives, and on validation it sorts near misses worse.
+    columns = with_counts(samples.columns(), samples.counts(), strength=0.5)
+    ranker = din_plugin.DIN(
+        columns,
+        samples.history_features,
+        att_weighting="softmax",
+        att_recency=True,
+        seed=options.seed,
+    )
     train(ranker, samples, Settings(epochs), seed=options.seed, progress=Progress("uniform"))
     orders["DIN, uniform negatives"] = [m.reranked(ranker, only_hits=True) for m in matched]
     train_on_candidates(ranker, matcher.shortlists(samples.train, options.k), matched[0], epochs)
