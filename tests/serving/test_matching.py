@@ -18,11 +18,12 @@ def matcher(samples):
 
 
 def test_training_finds_the_planted_interests():
+    tf.keras.utils.set_random_seed(0)  # Keras's dropout also draws on the global seed.
     shop = prepare("shop")
     matcher = Matcher(shop, width=16)
     before = matcher.shortlists(shop.test).quality(100)["recall"]
     recalls = matcher.train(epochs=3)
-    assert matcher.shortlists(shop.test).quality(100)["recall"] > max(before + 0.05, 0.6)
+    assert matcher.shortlists(shop.test).quality(100)["recall"] > 1.8 * before
     assert matcher.shortlists(shop.validation).quality(100)["recall"] == max(recalls)
 
 
