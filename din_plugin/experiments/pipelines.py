@@ -12,6 +12,7 @@ import numpy as np
 from din_plugin.data import Split
 from din_plugin.errors import DinError
 from din_plugin.experiments.devices import Placement
+from din_plugin.models.feeding import without_autotuning
 
 import tensorflow as tf
 from tensorflow import keras
@@ -66,7 +67,4 @@ def quiet_tracing() -> Iterator[None]:
 
 
 def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
-    options = tf.data.Options()
-    # Closing an iterator can wait on the autotuning thread for as long again as the epoch took.
-    options.autotune.enabled = False
-    return batches.prefetch(_PREFETCHED_BATCHES).with_options(options)
+    return without_autotuning(batches.prefetch(_PREFETCHED_BATCHES))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -112,8 +112,16 @@ class Plan(_Record):
         for behaviour in self.behaviours:
             yield from behaviour.id_fields
 
+    @property
+    def event_id_names(self) -> set[str]:
+        return {field.name for behaviour in self.behaviours for field in behaviour.id_fields}
+
     def fields_by_table(self) -> dict[str, list[IdField]]:
-        tables: dict[str, list[IdField]] = {}
-        for field in self.id_fields():
-            tables.setdefault(field.table, []).append(field)
-        return tables
+        return group_by_table(self.id_fields())
+
+
+def group_by_table(fields: Iterable[IdField]) -> dict[str, list[IdField]]:
+    tables: dict[str, list[IdField]] = {}
+    for field in fields:
+        tables.setdefault(field.table, []).append(field)
+    return tables

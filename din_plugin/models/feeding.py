@@ -42,7 +42,7 @@ class Feeder:
 
         It is traced once for all batches of the example's types, and all later calls of `fit`.
         """
-        loose = {name for each in self.network.plan.behaviours for name in _event_ids(each)}
+        loose = self.network.plan.event_id_names
         x, *targets = example
         specs = (
             {name: _spec(values, name in loose) for name, values in x.items()},
@@ -71,6 +71,13 @@ class Feeder:
         return dataset.map(pack).prefetch(4)
 
 
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Closing an iterator can wait on the autotuner for as long again as the epoch took."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 def check_targets(*targets: Any) -> list[Any]:
     def check(target: Any, name: str) -> Any:
         if target is None:
@@ -78,10 +85,6 @@ def check_targets(*targets: Any) -> list[Any]:
         return tf.nest.map_structure(lambda part: checks.finite(part, name), target)
 
     return list(map(check, targets, ("the labels", "the sample weights")))
-
-
-def _event_ids(behaviour: Any) -> list[str]:
-    return [field.name for field in behaviour.id_fields]
 
 
 def _spec(value: Any, any_slots: bool = False) -> tf.TypeSpec:

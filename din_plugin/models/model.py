@@ -162,9 +162,7 @@ class InterestModel(keras.Model):
             if not self._packs_ahead:
                 return source.dataset(self._in_multi_worker_mode())
             # Keras only counts these. The runner takes the real batches from the source.
-            options = tf.data.Options()
-            options.autotune.enabled = False
-            steps = tf.data.Dataset.range(source.steps).with_options(options)
+            steps = feeding.without_autotuning(tf.data.Dataset.range(source.steps))
             steps.stands_for = source
             return steps
         if self._packs_ahead and isinstance(source, tf.data.Dataset):

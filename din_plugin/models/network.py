@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from din_plugin.layers.packer import Batch, InputPacker
-from din_plugin.layers.plan import Behaviour, IdField
+from din_plugin.layers.plan import Behaviour, IdField, group_by_table
 from din_plugin.layers.pooling import SlotPooling
 from din_plugin.ops import packing
 from din_plugin.ops.pooling import tally_slots
@@ -76,11 +76,8 @@ class Network:
 
     def embed(self, batch: Batch, fields: Iterable[IdField], training: bool | None) -> Batch:
         """A vector for each row of the fields, or for each event."""
-        by_table: dict[str, list[IdField]] = {}
-        for field in fields:
-            by_table.setdefault(field.table, []).append(field)
         vectors: Batch = {}
-        for name, sharing in by_table.items():
+        for name, sharing in group_by_table(fields).items():
             vectors |= self._look_up(batch, name, sharing, training)
         return vectors
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from din_plugin.errors import DinError
 from din_plugin.models import arrays
-from din_plugin.models.feeding import Data, Feeder
+from din_plugin.models.feeding import Data, Feeder, without_autotuning
 from din_plugin.ops.context import call_directly
 
 import tensorflow as tf
@@ -69,12 +69,11 @@ class ArrayBatches:
             return tf.nest.map_structure(lambda values: tf.gather(values, rows), tensors)
 
         options = tf.data.Options()
-        # Closing an iterator can wait on the autotuner for as long again as the epoch took.
-        options.autotune.enabled = False
         options.experimental_distribute.auto_shard_policy = (
             tf.data.experimental.AutoShardPolicy.DATA
         )
-        return order.batch(self.batch_size).map(gather).prefetch(2).with_options(options)
+        batches = order.batch(self.batch_size).map(gather).prefetch(2)
+        return without_autotuning(batches.with_options(options))
 
 
 class RowPacker:

@@ -54,7 +54,7 @@ class Ranker:
         self.model = model
         plan = model.network.plan
         self._slots = {slot.name: slot for slot in plan.inputs}
-        self._events = {field.name for each in plan.behaviours for field in each.id_fields}
+        self._events = plan.event_id_names
         self._hashed = {field.name for field in plan.id_fields() if field.hashing}
         self._dense = {field.name for field in plan.dense}
         self._functions: dict[Any, tuple[Callable, Callable]] = {}
