@@ -30,7 +30,7 @@ class Matcher(tfrs.Model):
         width: The length of a query's or an item's vector.
         temperature: Divides the cosines in the in-batch softmax.
         dropout: The rate on both towers' vectors.
-        seed: Decides the initial weights and the order of the batches.
+        seed: Decides the initial weights, dropout and the order of the batches.
 
     >>> from din_plugin.data import prepare
     >>> samples = prepare("shop")

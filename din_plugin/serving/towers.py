@@ -7,8 +7,9 @@ from typing import Any
 from din_plugin.data import Encoder
 from din_plugin.data.layout import Input
 from din_plugin.layers.base import Layer, derive_seed
+from din_plugin.layers.dropout import Dropout
 from din_plugin.ops import packing
-from din_plugin.ops.pooling import softmax_by_row
+from din_plugin.ops.pooling import pool_slots, slot_weights, softmax_by_row, sum_by_row
 from din_plugin.serving.sides import is_candidate
 
 import tensorflow as tf
@@ -27,7 +28,7 @@ class Towers(Layer):
     def __init__(self, encoder: Encoder, width: int, dropout: float, seed: int) -> None:
         super().__init__(name="towers")
         self._encoder = encoder
-        self.dropout = keras.layers.Dropout(dropout, seed=derive_seed(seed, "dropout"))
+        self.dropout = Dropout(dropout, derive_seed(seed, "dropout"))
         self.tables = {
             name: self.add_full_precision_weight(
                 f"table_{name}",
@@ -65,9 +66,8 @@ class Towers(Layer):
             return values * table
         if each.transform.width == 1:
             return tf.gather(table, values[:, 0])
-        present = tf.cast(values > 0, table.dtype)[:, :, None]
-        total = tf.reduce_sum(tf.gather(table, values) * present, axis=1)
-        return total / tf.maximum(tf.reduce_sum(present, axis=1), 1.0)
+        factors = slot_weights(values > 0, None, False, "mean")
+        return pool_slots(tf.gather(table, values), values > 0, factors, "mean")
 
     def _history(self, name: str, inputs: Tensors) -> tf.Tensor:
         fields = {
@@ -80,4 +80,4 @@ class Towers(Layer):
         vectors = tf.add_n([self._vectors(e, packing.select(v, events)) for e, v in fields.items()])
         logits = tf.gather(self.recency[name], events.recency)
         weights = softmax_by_row(logits, events.rows, events.real, rows)
-        return tf.math.unsorted_segment_sum(vectors * weights[:, None], events.rows, rows)
+        return sum_by_row(vectors, weights, events.rows, rows)

@@ -18,13 +18,22 @@ def matcher(samples):
 
 
 def test_training_finds_the_planted_interests():
-    tf.keras.utils.set_random_seed(0)  # Keras's dropout also draws on the global seed.
     shop = prepare("shop")
     matcher = Matcher(shop, width=16)
     before = matcher.shortlists(shop.test).quality(100)["recall"]
     recalls = matcher.train(epochs=3)
     assert matcher.shortlists(shop.test).quality(100)["recall"] > 1.8 * before
     assert matcher.shortlists(shop.validation).quality(100)["recall"] == max(recalls)
+
+
+def test_the_seed_alone_decides_a_run(samples):
+    weights = []
+    for global_seed in (1, 2):
+        tf.keras.utils.set_random_seed(global_seed)
+        matcher = Matcher(samples, width=8)
+        matcher.train(epochs=1)
+        weights.append(matcher.towers.tables["item"].numpy())
+    np.testing.assert_array_equal(*weights)
 
 
 @pytest.mark.parametrize("repeats", [False, True])
