@@ -16,7 +16,7 @@ from din_plugin import prepare
 from din_plugin.experiments import Comparison, Table, compare, load_results
 
 SETS = "amazon-beauty,amazon-sports,ml-latest-small,amazon-grocery,movietweetings"
-MODELS = "din,wdl,deepfm,deepctr-din,din-plus,lr,base,pnn,din-paper,din-dice,din-mba"
+MODELS = "lr,base,wdl,pnn,deepfm,deepctr-din,din-paper,din-dice,din-mba,din,din-plus"
 # Where an untuned set takes its options from.
 TUNED_ON = {"amazon-grocery": "amazon-beauty", "movietweetings": "ml-latest-small"}
 # The tuned model that `carry` takes each model's options from.
@@ -26,6 +26,7 @@ TUNED_AS = {
     **dict.fromkeys(["deepfm", "pnn"], "deepfm"),
     **dict.fromkeys(["deepctr-din", "din-paper", "din-dice"], "deepctr-din"),
 }
+TUNED = set(TUNED_AS.values())
 
 
 def main(
@@ -65,29 +66,59 @@ def finished_models(folder: Path) -> list[str]:
 
 
 def markdown(comparisons: dict[str, Comparison]) -> str:
-    """Test GAUC on every set, then each set in full."""
-    cells = {name: dict(row[:2] for row in c.main_table().rows) for name, c in comparisons.items()}
-    models = dict.fromkeys(model for column in cells.values() for model in column)
-    rows = [[model, *(column.get(model, "-") for column in cells.values())] for model in models]
-    parts = ["## Test GAUC", Table(["Model", *cells], rows).markdown()]
-    for name, comparison in comparisons.items():
-        parts += [f"## {name}", comparison.to_markdown(), comparison.options_table().markdown()]
-        if comparison.table["seeds"].get("deepctr-din"):
-            parts.append(catching_up(comparison).markdown())
+    """Tables with a column for each set. Its folder's `report.html` has the rest."""
+    parts = []
+    for title, cells_of in TABLES.items():
+        cells = {name: cells_of(comparison) for name, comparison in comparisons.items()}
+        cells = {name: column for name, column in cells.items() if column}
+        models = [m for m in MODELS.split(",") if any(m in column for column in cells.values())]
+        models += sorted({m for column in cells.values() for m in column} - {*models})
+        rows = [[model, *(column.get(model, "-") for column in cells.values())] for model in models]
+        parts += [f"## {title}", Table(["Model", *cells], rows).markdown()] if rows else []
     return "\n\n".join(parts)
 
 
-def catching_up(comparison: Comparison) -> Table:
-    """How long each model's first seed trains to reach stock DIN's best validation GAUC."""
-    firsts: dict[str, dict] = {}
-    for run in comparison.runs:
-        if run["status"] == "finished":
-            firsts.setdefault(run["model"], run)
-    target, rows = firsts["deepctr-din"]["val_gauc"], []
-    for model, run in firsts.items():
-        reached = [f"{e['seconds']:,.0f} s" for e in run["history"] if e["val_gauc"] >= target]
-        rows.append([model, reached[0] if reached else "never"])
-    return Table(["Model", f"Training time to validation GAUC {target:.4f}"], rows)
+def gaucs(comparison: Comparison) -> dict[str, str]:
+    return {model: gauc for model, gauc, *_ in comparison.main_table().rows}
+
+
+def leads(comparison: Comparison) -> dict[str, str]:
+    finished = [model for model, seeds in comparison.table["seeds"].items() if seeds]
+    rivals = [model for model in finished if model in TUNED and "din-plus" in finished]
+    pairs = {model: comparison.difference("din-plus", model) for model in rivals}
+    return {
+        model: "{difference:+.4f} ({low:+.4f} to {high:+.4f})".format(**pair)
+        + (", could be noise" if pair["noise"] else "")
+        for model, pair in pairs.items()
+    }
+
+
+def tuned_options(comparison: Comparison) -> dict[str, str]:
+    choices = comparison.results["models"]
+    return {
+        model: options + (", at an edge" if choices[model]["edges"] else "")
+        for model, origin, options in comparison.options_table().rows
+        if origin == "tuned"
+    }
+
+
+def catching_up(comparison: Comparison) -> dict[str, str]:
+    firsts = {run["model"]: run for run in reversed(comparison.runs) if run["val_gauc"]}
+    if "deepctr-din" not in firsts:
+        return {}
+    target, cells = firsts["deepctr-din"]["val_gauc"], {}
+    for model in firsts.keys() & {*TUNED, "din-plus"}:
+        times = [e["cpu_seconds"] for e in firsts[model]["history"] if e["val_gauc"] >= target]
+        cells[model] = f"{times[0]:,.0f}" if times else "never"
+    return cells
+
+
+TABLES = {
+    "Test GAUC": gaucs,
+    "Lead of din-plus, with its 95% interval": leads,
+    "Tuned options": tuned_options,
+    "CPU seconds of training to reach stock DIN's best validation GAUC": catching_up,
+}
 
 
 if __name__ == "__main__":

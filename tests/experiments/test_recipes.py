@@ -79,5 +79,5 @@ def test_study(run, shop_folder):
     models = load_results("runs/study/shop").results["models"]
     origins = {name: choice["origin"] for name, choice in models.items()}
     assert origins == {"deepctr-din": "tuned", "din-dice": "carried", "din-plus": "default"}
-    assert "Training time to validation GAUC" in printed
+    assert "Lead of din-plus" in printed and "CPU seconds of training" in printed
     assert run("study", "--sets", "shop", "--tables") == printed
