@@ -15,11 +15,13 @@ from benchmarks import timing
 
 CHANGES = {
     "The defaults": {},
-    "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
-    "`embedding_scale=1e-3`": {"embedding_scale": 1e-3},
-    "No `affinity`": {"affinity": False},
+    "No `next_event`": {"next_event": None},
+    "Its term in the logit, without its loss": {"next_event": 0},
+    "No L2 on the network": {"l2_reg_dnn": 0},
     "No embedding dropout": {"embedding_dropout": 0},
     "No recency in the attention": {"att_recency": False},
+    "`DIN`'s initial scale": {"embedding_scale": None},
+    "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
 }
 
 

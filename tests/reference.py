@@ -64,3 +64,32 @@ def slope(function, arrays, index, direction, step=1e-6):
         return function(*moved)
 
     return (at(step) - at(-step)) / (2 * step)
+
+
+def next_event(query, keys, lengths, widths, fading, rivals, gain, field):
+    """Each history's profile times its candidate, and the mean loss of guessing the last event.
+
+    `fading[n]` is the weight of the event that is n before the last.
+    """
+
+    def added(vector):
+        total = np.zeros(max(widths))
+        for part in np.split(vector, np.cumsum(widths)[:-1]):
+            total[: len(part)] += part
+        return total
+
+    def direction(events, weights):
+        total = sum(weight * event for weight, event in zip(weights, events, strict=False))
+        return total / np.linalg.norm(total)
+
+    candidates = np.array([added(vector) for vector in query])
+    products, losses = np.zeros(len(query)), np.zeros(len(query))
+    for row, length in enumerate(lengths):
+        newest_first = [added(key) for key in keys[row, :length][::-1]]
+        if length > 0:
+            products[row] = candidates[row] @ direction(newest_first, fading)
+        if length > 1:
+            guess = gain * direction(newest_first[1:], fading[1:])
+            own = np.exp(guess @ newest_first[0])
+            losses[row] = -np.log(own / (own + field * np.exp(candidates[:rivals] @ guess).mean()))
+    return products, losses.mean()

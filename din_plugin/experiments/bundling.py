@@ -11,7 +11,7 @@ from typing import Any
 
 from din_plugin.data import FeatureSpec, Samples, prepare
 from din_plugin.errors import DinError
-from din_plugin.experiments.catalogue import find_model
+from din_plugin.experiments.catalogue import Entry, find_model
 from din_plugin.experiments.checkpoints import CHECKPOINT
 from din_plugin.experiments.devices import Placement, choose_devices
 from din_plugin.experiments.folders import MANIFEST, RunFolder, identify, open_folder
@@ -60,7 +60,8 @@ def train_bundle(
     out = Path(out).expanduser().resolve()
     settings, placement = settings or Settings(), placement or choose_devices()
     if start is None:
-        samples, build, origin = _afresh(spec, sources, model or DEFAULT_MODEL, strength, seed)
+        entry = find_model(model or DEFAULT_MODEL).as_stamped(_run_begun(out, placement))
+        samples, build, origin = _afresh(spec, sources, entry, strength, seed)
     elif model is None and strength is None:
         samples, build, origin = _continued(spec, sources, Path(start))
     else:
@@ -75,7 +76,7 @@ def train_bundle(
 
     # Before the lock too, so that a refusal leaves no folder behind.
     from_writer(placement, finished)
-    with open_folder(out.with_name(f"{out.name}.unfinished"), run, placement) as folder:
+    with open_folder(_unfinished(out), run, placement) as folder:
         try:
             if (details := from_writer(placement, finished)) is None:
                 options: dict[str, Any] = {"seed": seed, "folder": folder, "progress": progress}
@@ -90,12 +91,27 @@ def train_bundle(
     return dict(json.loads(details or ""))
 
 
+def _unfinished(out: Path) -> Path:
+    return out.with_name(f"{out.name}.unfinished")
+
+
+def _run_begun(out: Path, placement: Placement) -> dict[str, Any] | None:
+    """What an earlier call, finished or not, recorded of its run."""
+
+    def finished() -> bytes | None:
+        exists = (out / BUNDLE_MANIFEST).exists()
+        return json.dumps(read_manifest(out).details.get("run")).encode() if exists else None
+
+    if run := from_writer(placement, finished):
+        return json.loads(run)
+    return RunFolder(_unfinished(out), placement).read_json(MANIFEST)
+
+
 def _afresh(
-    spec: Any, sources: dict[str, Any], name: str, strength: float | None, seed: int
+    spec: Any, sources: dict[str, Any], entry: Entry, strength: float | None, seed: int
 ) -> tuple[Samples, Builder, dict[str, Any]]:
-    entry = find_model(name)
     if strength is not None and entry.penalty != "strength":
-        raise DinError(f"The model {name!r} has no adaptive penalty. Leave out --strength.")
+        raise DinError(f"The model {entry.name!r} has no adaptive penalty. Leave out --strength.")
     samples = prepare(spec, **sources)
     options = {} if strength is None else {"strength": strength}
 
@@ -105,7 +121,7 @@ def _afresh(
         describe(model)
         return model
 
-    return samples, build, {"model": entry.name, "source": entry.source, "strength": strength}
+    return samples, build, {"model": entry.name, **entry.stamp, "strength": strength}
 
 
 def _continued(

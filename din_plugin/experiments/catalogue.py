@@ -33,6 +33,7 @@ class Entry:
         relative: The model whose tuned options it takes when it has none of its own.
         switches: Yes-or-no options to tune, each with the value to try first.
         source: Tells a user's factory from an edited one. Empty for a built-in model.
+        earlier: The factories of its earlier revisions, which stored runs still need.
     """
 
     name: str
@@ -41,6 +42,21 @@ class Entry:
     relative: str | None = None
     switches: Mapping[str, bool] = field(default_factory=dict)
     source: str = ""
+    earlier: tuple[Factory, ...] = ()
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """What a run stores to tell this model from another of the same name."""
+        revision = {"revision": len(self.earlier) + 1} if self.earlier else {}
+        return {"source": self.source, **revision}
+
+    def as_stamped(self, stored: Mapping[str, Any] | None) -> Entry:
+        """The revision with which a stored run began, so that it goes on with the same model."""
+        revision = (self.stamp if stored is None else stored).get("revision", 1)
+        if revision > len(self.earlier):
+            return self
+        *earlier, factory = self.earlier[:revision]
+        return replace(self, factory=factory, earlier=tuple(earlier))
 
     def build(
         self, samples: Samples, seed: int = 0, options: Mapping[str, Any] | None = None
@@ -75,6 +91,16 @@ def _stock(name: str, builder: Callable[..., keras.Model], **more: Any) -> Entry
     return Entry(name, partial(stock.build, builder), penalty, **{"relative": "deepfm", **more})
 
 
+_FIRST_PLUS = partial(
+    DIN,
+    dnn_hidden_units=(128, 64),
+    att_hidden_size=(32, 16),
+    att_weight_normalization=True,
+    att_recency=True,
+    affinity=True,
+    embedding_dropout=0.2,
+    embedding_scale=0.05,
+)
 _BUILT_IN = [
     _stock("lr", stock.logistic_regression, relative="wdl"),
     _adaptive("base", BaseModel),
@@ -86,7 +112,10 @@ _BUILT_IN = [
     _with_l2("din-dice", "dice"),
     _adaptive("din-mba", DIN, dnn_activation="dice"),
     _adaptive("din", DIN, att_weighting="softmax"),
-    _adaptive("din-plus", DINPlus, relative=None),
+    replace(
+        _adaptive("din-plus", DINPlus, relative=None),
+        earlier=(_adaptive("din-plus", _FIRST_PLUS).factory,),
+    ),
 ]
 BUILT_IN = {entry.name: entry for entry in _BUILT_IN}
 

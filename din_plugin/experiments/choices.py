@@ -18,7 +18,7 @@ def request(
     entry: Entry, settings: Settings, budget: int, earlier: Comparison | None
 ) -> dict[str, Any]:
     """What is asked for. Its `options` are None while tuning has yet to find them."""
-    asked = {"source": entry.source, "budget": budget}
+    asked = entry.stamp | {"budget": budget}
     if budget:
         return asked | {"origin": "tuned", "options": None}
     carried = earlier and _carried(entry, settings, earlier.results)
@@ -31,7 +31,7 @@ def require_same(runs: ModelRuns, asked: dict[str, Any]) -> None:
     if found is None:
         return
     key = "budget" if asked["budget"] else "options"
-    if found["source"] != asked["source"]:
+    if any(found.get(part) != asked.get(part) for part in ("source", "revision")):
         problem = "from other code"
     elif found[key] != asked[key]:
         problem = {

@@ -82,6 +82,10 @@ def compare(
     earlier = load_results(carry) if isinstance(carry, str | Path) else carry
     placement = choose_devices(device, strategy=strategy) if isinstance(device, str) else device
     entries = find_models(models)
+    if out is not None:
+        begun = RunFolder(Path(out).expanduser(), placement)
+        stored = [model_folder(begun, entry.name).read_json(choices.CHOICE) for entry in entries]
+        entries = list(map(Entry.as_stamped, entries, stored))
     asked = {entry.name: choices.request(entry, loop, tune, earlier) for entry in entries}
     if not isinstance(samples, Samples):
         samples = prepare(samples, data)
@@ -173,6 +177,6 @@ class _Loader:
             raise DinError(f"{folder.path} is gone, or is on the first worker's disk.")
         if name not in self._entries and choice["source"]:
             raise DinError(f"Pass {name!r} to `compare` again, so that it can be rebuilt.")
-        entry = self._entries.get(name) or find_model(name)
+        entry = self._entries.get(name) or find_model(name).as_stamped(choice)
         runs = ModelRuns(entry, self._samples, self._settings, folder, Progress(visible=False))
         return runs.train(choice["options"], seed).model

@@ -42,7 +42,8 @@ def model_folder(root: RunFolder, name: str) -> RunFolder:
 
 def run_folder(folder: RunFolder, choice: dict[str, Any], seed: int) -> RunFolder:
     """Named by content, so that the winning trial is also the finished run of its seed."""
-    return folder / f"seed{seed}-{digest([choice['options'], choice['source']])}"
+    content = [choice[key] for key in ("options", "source", "revision") if key in choice]
+    return folder / f"seed{seed}-{digest(content)}"
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class ModelRuns:
         )
 
     def _folder(self, options: dict[str, Any], seed: int) -> RunFolder:
-        return run_folder(self.folder, {"options": options, "source": self.entry.source}, seed)
+        return run_folder(self.folder, {"options": options, **self.entry.stamp}, seed)
 
 
 def _account(trained: Trained) -> dict[str, Any]:

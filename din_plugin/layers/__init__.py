@@ -9,5 +9,6 @@ from din_plugin.layers.normalization import Dice
 __all__ = ["AdaptiveEmbedding", "Dice", "LocalActivationUnit"]
 
 # Only for their registrations: a saved model also names its model class and its optimiser.
-for _module in ("layers.affinity", "layers.head", "layers.stock", "models.model"):
-    import_module(f"din_plugin.{_module}")
+for _module in ("affinity", "head", "next_event", "stock"):
+    import_module(f"din_plugin.layers.{_module}")
+import_module("din_plugin.models.model")

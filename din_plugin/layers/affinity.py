@@ -36,7 +36,7 @@ class Affinity(Layer):
             "recency_logits", fading.shape, initializer=keras.initializers.Constant(fading)
         )
 
-    def call(self, events: dict[str, tf.Tensor]) -> tf.Tensor:
+    def call(self, events: dict[str, tf.Tensor], training: bool | None = None) -> tf.Tensor:
         query = events["query"]
         return self.term(query, self.profile(events, tf.shape(query)[0]), events["interest"])
 

@@ -10,6 +10,7 @@ from din_plugin.layers.attention import LocalActivationUnit
 from din_plugin.layers.base import derive_seed
 from din_plugin.layers.dropout import Dropout
 from din_plugin.layers.head import MLP, Prediction
+from din_plugin.layers.next_event import NextEvent
 from din_plugin.layers.packer import InputPacker
 from din_plugin.layers.plan import Plan
 from din_plugin.layers.pooling import EventPooling
@@ -39,6 +40,7 @@ def DIN(
     att_interaction: str = "product",
     att_recency: bool = False,
     affinity: bool = False,
+    next_event: float | None = None,
     embedding_dropout: float = 0,
     embedding_scale: float | None = None,
 ) -> InterestModel:
@@ -65,6 +67,8 @@ def DIN(
             then run from oldest to newest.
         affinity: Whether the candidate's dot products with the interest, and with a mean of the
             history weighted by recency, are added to the logit.
+        next_event: The weight of a second task, to guess each history's last event from the
+            earlier ones; see `NextEvent`. Histories must then run from oldest to newest.
         embedding_dropout: The dropout rate on every looked-up vector.
         embedding_scale: The initial standard deviation of tables with no initialiser of their own.
 
@@ -91,10 +95,14 @@ def DIN(
     columns = Columns(dnn_feature_columns)
     plan = columns.plan(history_feature_list)
     layers = _inputs_and_tables(columns, plan, l2_reg_embedding, seed, embedding_scale) + head
-    for index in range(len(plan.behaviours)):
+    by_name = {layer.name: layer for layer in layers}
+    for index, behaviour in enumerate(plan.behaviours):
         layers.append(unit(network.interest_layer_name(index)))
         if affinity:
             layers.append(Affinity(name=network.affinity_layer_name(index)))
+        if next_event is not None:
+            widths = [by_name[key.table].output_dim for key in behaviour.keys]
+            layers.append(NextEvent(widths, next_event, name=network.next_event_layer_name(index)))
     if embedding_dropout:
         layers.append(
             Dropout(embedding_dropout, derive_seed(seed, "vectors"), name=network.DROPOUT)
@@ -137,9 +145,10 @@ _PLUS_DEFAULTS: dict[str, Any] = {
     "att_hidden_size": (32, 16),
     "att_weight_normalization": True,
     "att_recency": True,
-    "affinity": True,
+    "next_event": 0.3,
+    "l2_reg_dnn": 1e-4,
     "embedding_dropout": 0.2,
-    "embedding_scale": 0.05,
+    "embedding_scale": 0.02,
 }
 
 
@@ -148,8 +157,8 @@ def DINPlus(
 ) -> InterestModel:
     """`DIN` with the best defaults we could find, for adapted columns and `LazyAdam`.
 
-    It has softmax weights, recency, `affinity`, embedding dropout and smaller networks. Histories
-    must run from oldest to newest. Any of `DIN`'s arguments can be given by keyword.
+    It has softmax weights, recency, the `next_event` task, embedding dropout and smaller networks.
+    Histories must run from oldest to newest. Any of `DIN`'s arguments can be given by keyword.
     """
     return DIN(dnn_feature_columns, history_feature_list, **(_PLUS_DEFAULTS | options))
 

@@ -38,6 +38,10 @@ def affinity_layer_name(index: int) -> str:
     return f"affinity_{index}"
 
 
+def next_event_layer_name(index: int) -> str:
+    return f"next_event_{index}"
+
+
 class Network:
     def __init__(self, layers: Iterable[keras.layers.Layer]) -> None:
         self.layers = {layer.name: layer for layer in layers}
@@ -47,10 +51,14 @@ class Network:
             behaviour.name: self.layers[interest_layer_name(index)]
             for index, behaviour in enumerate(self.plan.behaviours)
         }
-        self.affinities = {
-            name: self.layers[affinity_layer_name(index)]
+        # For each behaviour, the layers that add a term straight to the logit.
+        self.shortcuts = {
+            name: [
+                self.layers[own]
+                for own in (affinity_layer_name(index), next_event_layer_name(index))
+                if own in self.layers
+            ]
             for index, name in enumerate(self.units)
-            if affinity_layer_name(index) in self.layers
         }
         self._row_key = f"ids/{self.plan.fields[0].name}"
         self._size_keys = [f"rows/{behaviour.name}" for behaviour in self.plan.behaviours]
@@ -125,8 +133,9 @@ class Network:
     def summarize(self, events: Batch, behaviour: Behaviour, training: bool | None) -> Batch:
         """What a history adds to each row: its `interest`, and perhaps a `term` of the logit."""
         summary = {"interest": self.units[behaviour.name](events, training=training)[0]}
-        if behaviour.name in self.affinities:
-            summary["term"] = self.affinities[behaviour.name](events | summary)
+        if shortcuts := self.shortcuts[behaviour.name]:
+            terms = [layer(events | summary, training=training) for layer in shortcuts]
+            summary["term"] = sum(terms[1:], terms[0])
         return summary
 
     def predict(

@@ -75,7 +75,10 @@ def crossed_first_layer(
     return tf.reshape(queries @ slopes + tf.reshape(offsets, [-1]), [-1, units])
 
 
+def recency_buckets(recency: tf.Tensor) -> tf.Tensor:
+    """The number of each event's bucket. Buckets widen with age."""
+    return tf.reduce_sum(tf.cast(recency[:, None] >= _RECENCY_EDGES, tf.int32), axis=1)
+
+
 def recency_features(recency: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """One-hot buckets that widen with age."""
-    buckets = tf.reduce_sum(tf.cast(recency[:, None] >= _RECENCY_EDGES, tf.int32), axis=1)
-    return tf.one_hot(buckets, RECENCY_BUCKETS, dtype=dtype)
+    return tf.one_hot(recency_buckets(recency), RECENCY_BUCKETS, dtype=dtype)

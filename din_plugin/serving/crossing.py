@@ -82,10 +82,11 @@ class Crossing:
             interest = unit.pool_pairs(scores, events)
         else:
             interest = _repeat(unit(events | {"query": query[:1]})[0], size)
-        if (affinity := self._network.affinities.get(behaviour.name)) is None:
-            return {"interest": interest}
-        term = affinity.term(query, affinity.profile(events, 1), interest)
-        return {"interest": interest, "term": term}
+        terms = [
+            layer.term(query, layer.profile(events, 1), interest)
+            for layer in self._network.shortcuts[behaviour.name]
+        ]
+        return {"interest": interest} | ({"term": tf.add_n(terms)} if terms else {})
 
     def _score_events(self, score_pairs: Callable, query: tf.Tensor, events: Batch) -> tf.Tensor:
         """`(candidates, events)`: large blocks of events first, and small ones for the rest."""

@@ -110,7 +110,7 @@ def test_compiled_packed_and_plain_steps_all_match_an_eager_loop(optimizer):
     x, y = toys.rich_sample(40)
     batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(20)
     options = {"dnn_use_bn": True, "dnn_dropout": 0.2, "att_recency": True}
-    options |= {"affinity": True, "embedding_dropout": 0.2}
+    options |= {"affinity": True, "next_event": 0.1, "embedding_dropout": 0.2}
     # A large epsilon keeps Adam from blowing rounding errors up into whole steps.
     by_hand = rich(**options)
     train_by_hand(by_hand, optimizer(0.01, epsilon=1e-2), batches)
