@@ -75,7 +75,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     matched = [matcher.shortlists(split, options.k) for split in (samples.validation, samples.test)]
     orders = {"matcher": matched}
 
-    # DINPlus is regularised for random negatives, and on validation it sorts near misses worse.
+    # The default strength was chosen against random negatives, and these are near misses.
     columns = with_counts(samples.columns(), samples.counts(), strength=0.5)
     ranker = din_plugin.DIN(
         columns,
