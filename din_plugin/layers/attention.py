@@ -121,8 +121,9 @@ class LocalActivationUnit(Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The interest of each row, and the weight of each packed event."""
         query, rows, real = events["query"], events["rows"], events["real"]
+        kernel, extras = self._first_kernel(), self._extras(events)
         hidden = attention.first_layer(
-            self._first_kernel(), self.biases[0], query, events["keys"], self._extras(events), rows
+            kernel, self.biases[0], query, events["keys"], extras, rows, real
         )
         scores = self._score(hidden, training, real, events["positions"])
         if "scored" in events:

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 _RECENCY_EDGES = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64, 128)
 RECENCY_BUCKETS = len(_RECENCY_EDGES) + 1
+_BLOCK = 16
 
 
 class FactoredKernel(NamedTuple):
@@ -42,16 +43,35 @@ def first_layer(
     keys: tf.Tensor,
     extras: list[tf.Tensor],
     rows: tf.Tensor,
+    real: tf.Tensor,
 ) -> tf.Tensor:
     """Each event against its own row's query: `(events, units)`."""
-    own = take(queries, rows)
+    per_row = take(queries @ kernel.query + bias, rows)
     if kernel.outer:
-        product = tf.reshape(own[:, :, None] * keys[:, None, :], [-1, keys.shape[1] ** 2])
-    else:
-        product = own * keys
-    per_event = tf.concat([keys, *extras, product], axis=1)
-    event_kernel = tf.concat([kernel.event, kernel.product], axis=0)
-    return take(queries @ kernel.query + bias, rows) + per_event @ event_kernel
+        per_event = tf.concat([keys, *extras], axis=1) @ kernel.event
+        return per_row + per_event + _outer_term(kernel.product, queries, keys, rows, real)
+    per_event = tf.concat([keys, *extras, take(queries, rows) * keys], axis=1)
+    return per_row + per_event @ tf.concat([kernel.event, kernel.product], axis=0)
+
+
+def _outer_term(
+    kernel: tf.Tensor, queries: tf.Tensor, keys: tf.Tensor, rows: tf.Tensor, real: tf.Tensor
+) -> tf.Tensor:
+    """`Wp·(q⊗k)` as `(Wp·q)·k`, so that a block of one row's events shares the costly product.
+
+    Events are in row order, so a new row or a new multiple of `_BLOCK` starts a new block.
+    """
+    width, units = keys.shape[1], kernel.shape[1]
+    index = tf.range(tf.size(rows))
+    blocks, block_count = rows + index // _BLOCK, tf.shape(queries)[0] + tf.size(rows) // _BLOCK
+    # Trailing filler has row 0, and may land in any block. It must neither own one nor add to it.
+    owners = tf.maximum(tf.math.unsorted_segment_max(rows, blocks, block_count), 0)
+    places = blocks * _BLOCK + index % _BLOCK
+    real_keys = keys * tf.cast(real[:, None], keys.dtype)
+    blocked = tf.math.unsorted_segment_sum(real_keys, places, block_count * _BLOCK)
+    slopes = take(queries, owners) @ tf.reshape(kernel, [width, width * units])
+    terms = tf.reshape(blocked, [-1, _BLOCK, width]) @ tf.reshape(slopes, [-1, width, units])
+    return take(tf.reshape(terms, [-1, units]), places)
 
 
 def crossed_first_layer(

@@ -4,6 +4,7 @@ import pytest
 from din_plugin import DinError, LazyAdam
 from din_plugin.layers import AdaptiveEmbedding, Dice, LocalActivationUnit
 from din_plugin.layers.dropout import Dropout
+from din_plugin.ops import attention
 
 import deepctr.layers
 import tensorflow as tf
@@ -61,6 +62,26 @@ def test_unit_matches_the_reference_in_outputs_and_gradients(weighting, interact
     np.testing.assert_allclose(weights, expected(*arrays)[1], atol=2e-5)
     gradients = tape.gradient(loss, [*inputs, *variables])
     check_gradients(lambda *moved: (expected(*moved)[0] * mix).sum(), arrays, gradients, rng)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_outer_product_of_long_and_empty_rows_is_unmoved_by_trailing_filler(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.repeat(np.arange(9), rng.choice([0, 1, 15, 16, 17, 70], 9))
+    count, filler = len(rows), rng.integers(0, 200)
+    shapes = [(9, 3), (count + filler, 3), (15, 4)]
+    queries, keys, kernel = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    found = attention.first_layer(
+        attention.factor(tf.constant(kernel), 3, outer=True),
+        tf.zeros(4),
+        tf.constant(queries),
+        tf.constant(keys),
+        [],
+        tf.constant(np.pad(rows, (0, filler)), tf.int32),
+        tf.range(count + filler) < count,
+    )
+    wide = [[*q, *k, *np.outer(q, k).ravel()] for q, k in zip(queries[rows], keys, strict=False)]
+    np.testing.assert_allclose(found[:count], np.array(wide) @ kernel, atol=1e-4)
 
 
 def test_unit_takes_any_kind_of_mask_and_ignores_what_padding_holds():

@@ -105,12 +105,15 @@ def train_by_hand(model, optimizer, batches, compiled=False):
         step(x, y)
 
 
-@pytest.mark.parametrize("optimizer", [LazyAdam, keras.optimizers.Adam])
-def test_compiled_packed_and_plain_steps_all_match_an_eager_loop(optimizer):
+@pytest.mark.parametrize(
+    ("optimizer", "interaction"), [(LazyAdam, "product"), (keras.optimizers.Adam, "outer")]
+)
+def test_compiled_packed_and_plain_steps_all_match_an_eager_loop(optimizer, interaction):
     x, y = toys.rich_sample(40)
     batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(20)
     options = {"dnn_use_bn": True, "dnn_dropout": 0.2, "att_recency": True}
     options |= {"affinity": True, "next_event": 0.1, "embedding_dropout": 0.2}
+    options |= {"att_interaction": interaction}
     # A large epsilon keeps Adam from blowing rounding errors up into whole steps.
     by_hand = rich(**options)
     train_by_hand(by_hand, optimizer(0.01, epsilon=1e-2), batches)
