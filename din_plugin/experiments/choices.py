@@ -33,7 +33,7 @@ def require_same(runs: ModelRuns, asked: dict[str, Any]) -> None:
     key = "budget" if asked["budget"] else "options"
     if any(found.get(part) != asked.get(part) for part in ("source", "revision")):
         problem = "from other code"
-    elif found[key] != asked[key]:
+    elif found[key] != asked[key] and not _extends(found, asked):
         problem = {
             "default": "at its defaults",
             "tuned": f"tuned with {found['budget']} trials",
@@ -50,12 +50,17 @@ def require_same(runs: ModelRuns, asked: dict[str, Any]) -> None:
 def choose(runs: ModelRuns, asked: dict[str, Any]) -> dict[str, Any]:
     """Settles the model's options, tuning them if asked, and records them for later runs."""
     choice = runs.folder.read_json(CHOICE)
-    if choice is None:
+    if choice is None or _extends(choice, asked):
         choice = asked
         if asked["budget"]:
             choice = asked | tune(runs.entry, runs.settings, asked["budget"], runs.trial)
         runs.folder.write_json(CHOICE, choice)
     return choice
+
+
+def _extends(found: dict[str, Any], asked: dict[str, Any]) -> bool:
+    """A larger budget begins with the same trials, and those are already in the folder."""
+    return 0 < found["budget"] < asked["budget"]
 
 
 def _carried(entry: Entry, settings: Settings, results: dict[str, Any]) -> dict[str, Any] | None:

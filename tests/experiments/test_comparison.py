@@ -88,6 +88,16 @@ def test_only_what_is_new_is_trained(tuned, samples, tmp_path, capsys):
     assert str(load_results(tmp_path)) == str(more)
 
 
+def test_a_larger_budget_runs_only_the_new_trials(tuned, samples, tmp_path, capsys):
+    shutil.copytree(tuned.folder, tmp_path, dirs_exist_ok=True)
+    longer = compare(samples, [toys.tiny], out=tmp_path, epochs=1, tune=3)
+    assert len(trained_runs(capsys)) == 1
+    choice = longer.results["models"]["tiny"]
+    assert choice["trials"][:2] == tuned.results["models"]["tiny"]["trials"]
+    assert choice["budget"] == len(choice["trials"]) == 3
+    assert longer.runs[0]["val_gauc"] == max(trial["val_gauc"] for trial in choice["trials"])
+
+
 def test_the_winning_trial_is_not_trained_again(tuned):
     choice = tuned.results["models"]["tiny"]
     assert tuned.runs[0]["val_gauc"] == max(trial["val_gauc"] for trial in choice["trials"])
@@ -105,7 +115,7 @@ def test_tuned_options_can_be_carried(tuned, samples):
     ("changes", "message"),
     [
         ({"tune": 0}, "tuned with 2 trials"),
-        ({"tune": 3}, "tuned with 2 trials"),
+        ({"tune": 1}, "tuned with 2 trials"),
         ({"epochs": 2}, "epochs is 1, not 2"),
         ({"models": {"tiny": toys.exploding}}, "from other code"),
         ({"samples": "shop"}, "data is different"),
