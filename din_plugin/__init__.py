@@ -6,7 +6,7 @@ from typing import Any
 from din_plugin._deepctr import prepare_imports
 from din_plugin.errors import DinError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 prepare_imports()
 

@@ -4,7 +4,7 @@
     python recipes/study.py --data DIR --sets amazon-beauty --models din,wdl
     python recipes/study.py --tables                        # Markdown, from what has finished
 
-DIR has a folder for each data set. Four models are tuned on three sets, and their options are
+DIR has a folder for each data set. Five models are tuned on three sets, and their options are
 carried to the other models and sets. `din-plus` always runs at its defaults.
 """
 
@@ -22,7 +22,7 @@ TUNED_ON = {"amazon-grocery": "amazon-beauty", "movietweetings": "ml-latest-smal
 # The tuned model that `carry` takes each model's options from.
 TUNED_AS = {
     **dict.fromkeys(["din", "base", "din-mba"], "din"),
-    **dict.fromkeys(["wdl", "lr"], "wdl"),
+    **{model: model for model in ("lr", "wdl")},
     **dict.fromkeys(["deepfm", "pnn"], "deepfm"),
     **dict.fromkeys(["deepctr-din", "din-paper", "din-dice"], "deepctr-din"),
 }

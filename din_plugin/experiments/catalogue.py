@@ -102,7 +102,8 @@ _FIRST_PLUS = partial(
     embedding_scale=0.05,
 )
 _BUILT_IN = [
-    _stock("lr", stock.logistic_regression, relative="wdl"),
+    # A deep model makes up for strong L2 with larger layers. With its L2, LR would learn nothing.
+    _stock("lr", stock.logistic_regression, relative=None),
     _adaptive("base", BaseModel),
     _stock("wdl", stock.MODELS["wdl"]),
     _stock("pnn", stock.MODELS["pnn"]),

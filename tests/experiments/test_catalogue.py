@@ -63,6 +63,7 @@ def test_other_deepctr_models_take_the_same_inputs(samples, name):
 def test_a_model_takes_the_options_of_its_relative(name, options):
     models = {
         "din": {"origin": "tuned", "options": {"strength": 1.0}},
+        "wdl": {"origin": "tuned", "options": {"l2": 0.03}},
         "deepctr-din": {"origin": "tuned", "options": {"l2": 0.1, "att_weight_normalization": 1}},
     }
     results = {"models": models, "settings": {"batch_size": 256}, "data": {"name": "other"}}
