@@ -5,6 +5,7 @@ python -m benchmarks.defaults ml-latest-small --data DIR --strengths 128 8192
 """
 
 import argparse
+from statistics import fmean
 
 import din_plugin
 from din_plugin.data import Samples
@@ -25,30 +26,35 @@ CHANGES = {
 }
 
 
-def best_gauc(samples: Samples, batch: int = 512, strength: float | None = None, **options) -> str:
+def best_gauc(
+    samples: Samples, seed: int, batch: int = 512, strength: float | None = None, **options
+) -> float:
     columns = with_counts(samples.columns(), samples.counts(), strength)
-    model = din_plugin.DINPlus(columns, samples.history_features, seed=0, **options)
-    history = train(model, samples, Settings(batch_size=batch)).history
-    return f"{max(epoch['val_gauc'] for epoch in history):.4f}"
+    model = din_plugin.DINPlus(columns, samples.history_features, seed=seed, **options)
+    return train(model, samples, Settings(batch_size=batch), seed=seed).val_gauc
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spec")
     parser.add_argument("--data")
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--strengths", type=int, nargs="+", metavar="BATCH", help="batch sizes")
     options = parser.parse_args()
     spec = din_plugin.load_spec(options.spec)
     spec = spec.updated({"negatives": {"fresh": False}}) if spec.sampling else spec
     samples = din_plugin.prepare(spec, options.data)
+
+    def mean(**change) -> str:
+        return f"{fmean(best_gauc(samples, seed, **change) for seed in range(options.seeds)):.4f}"
+
     if options.strengths:
         rows = (
-            (size, best_gauc(samples, size, 0), best_gauc(samples, size))
-            for size in options.strengths
+            (size, mean(batch=size, strength=0), mean(batch=size)) for size in options.strengths
         )
         timing.print_table(["Batch size", "No penalty", "Default strength"], rows)
     else:
-        rows = ((name, best_gauc(samples, **change)) for name, change in CHANGES.items())
+        rows = ((name, mean(**change)) for name, change in CHANGES.items())
         timing.print_table(["`DINPlus`", "Validation GAUC"], rows)
 
 

@@ -84,7 +84,7 @@ def gaucs(comparison: Comparison) -> dict[str, str]:
 
 def leads(comparison: Comparison) -> dict[str, str]:
     finished = [model for model, seeds in comparison.table["seeds"].items() if seeds]
-    rivals = [model for model in finished if model in TUNED and "din-plus" in finished]
+    rivals = [model for model in finished if model != "din-plus" and "din-plus" in finished]
     pairs = {model: comparison.difference("din-plus", model) for model in rivals}
     return {
         model: "{difference:+.4f} ({low:+.4f} to {high:+.4f})".format(**pair)
