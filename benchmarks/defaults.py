@@ -22,6 +22,11 @@ CHANGES = {
     "No embedding dropout": {"embedding_dropout": 0},
     "No recency in the attention": {"att_recency": False},
     "`DIN`'s initial scale": {"embedding_scale": None},
+    "The last three together": {
+        "embedding_dropout": 0,
+        "att_recency": False,
+        "embedding_scale": None,
+    },
     "`DIN`'s larger networks": {"dnn_hidden_units": (256, 128, 64), "att_hidden_size": (80, 40)},
 }
 
