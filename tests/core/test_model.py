@@ -106,7 +106,8 @@ def train_by_hand(model, optimizer, batches, compiled=False):
 
 
 @pytest.mark.parametrize(
-    ("optimizer", "interaction"), [(LazyAdam, "product"), (keras.optimizers.Adam, "outer")]
+    ("optimizer", "interaction"),
+    [(LazyAdam, "product"), (keras.optimizers.Adam, "product"), (keras.optimizers.Adam, "outer")],
 )
 def test_compiled_packed_and_plain_steps_all_match_an_eager_loop(optimizer, interaction):
     x, y = toys.rich_sample(40)
